@@ -1,0 +1,36 @@
+"""The failures that a user sees as a message, not as a traceback."""
+
+from typing import Literal, get_args
+
+Reason = Literal["malformed", "missing_field", "bad_value", "future", "too_large"]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+
+
+class Failure(Exception):
+    """The job could not be done."""
+
+    exit_code = 1
+
+
+class ConfigError(Failure, ValueError):
+    """The config or the command line is wrong."""
+
+    exit_code = 2
+
+
+class StateError(Failure):
+    """The stored state cannot be opened, read or written."""
+
+
+class Unavailable(Failure):
+    """A service did not answer. The same call may succeed later."""
+
+
+class Rejection(ValueError):
+    """One record is unusable. The cause never quotes the payload, since it goes to logs."""
+
+    def __init__(self, cause: str, field: str = "", reason: Reason = "bad_value") -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.field = field
+        self.reason = reason

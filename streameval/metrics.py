@@ -1,0 +1,180 @@
+"""Every metric, declared once. /metrics, the JSON, the table and the docs' reference all come from here."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+PREFIX = "streameval_"
+WINDOW_LABELS = ("monitor", "model", "window")
+
+Kind = Literal["gauge", "counter", "histogram"]
+DECLARED: dict[str, "Metric"] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    name: str
+    help: str
+    labels: tuple[str, ...]
+    group: str
+    kind: Kind
+
+    @property
+    def is_windowed(self) -> bool:
+        return "window" in self.labels
+
+    @property
+    def for_slices(self) -> "Metric | None":
+        return DECLARED.get(f"slice_{self.name}")
+
+    def __call__(self, value: float | None, **labels: str) -> "Sample":
+        return Sample(self, labels, value)
+
+
+class Sample(NamedTuple):
+    """One figure. A value of None is undefined, and is left out of every report."""
+
+    metric: Metric
+    labels: dict[str, str]
+    value: float | None
+    suffix: str = ""
+
+
+class _Group:
+    def __init__(self, title: str, shared_labels: tuple[str, ...] = WINDOW_LABELS) -> None:
+        self._title = title
+        self._shared_labels = shared_labels
+
+    def __call__(self, name: str, help: str, *labels: str, sliced: bool = False, kind: Kind | None = None) -> Metric:
+        kind = kind or ("counter" if name.endswith("_total") else "gauge")
+        metric = DECLARED[name] = Metric(name, help, self._shared_labels + labels, self._title, kind)
+        if sliced:
+            self(f"slice_{name}", f"{help.rstrip('.')}, in one slice.", "slice_by", "slice", *labels)
+        return metric
+
+    def interval(self, of: Metric) -> tuple[Metric, Metric]:
+        return (
+            self(f"{of.name}_lower", f"Lower end of the 95% interval of {of.name}.", *of.labels[3:]),
+            self(f"{of.name}_upper", f"Upper end of the 95% interval of {of.name}.", *of.labels[3:]),
+        )
+
+
+_in = _Group("Volume")
+WINDOW_PAIRS = _in("window_pairs", "Pairs of a prediction and its label in the window.", sliced=True)
+WINDOW_PREDICTIONS = _in("window_predictions", "Predictions made in the window, labelled or not.")
+WINDOW_UNSCORED_PAIRS = _in("window_unscored_pairs", "Pairs left out because their two vectors differ in length.")
+
+_in = _Group("Confusion")
+CONFUSION = _in("confusion", "Count for each actual and predicted class.", "actual", "predicted")
+ACCURACY = _in("accuracy", "Share of pairs predicted rightly.", sliced=True)
+BALANCED_ACCURACY = _in("balanced_accuracy", "Mean of the recall of each class.", sliced=True)
+PRECISION = _in("precision", "Share of predicted positives that are positive.", "average", sliced=True)
+RECALL = _in("recall", "Share of positives that were predicted positive.", "average", sliced=True)
+FALSE_POSITIVE_RATE = _in("false_positive_rate", "Share of negatives that were predicted positive.", sliced=True)
+F1 = _in("f1", "Harmonic mean of precision and recall.", "average", sliced=True)
+FBETA = _in("fbeta", "F-score that weighs recall beta times as much as precision.", "beta", "average")
+MCC = _in("mcc", "Matthews correlation of predictions and labels.", sliced=True)
+POSITIVE_RATE = _in("positive_rate", "Share of labels that are positive.", sliced=True)
+
+_in = _Group("Ranking")
+ROC_AUC = _in("roc_auc", "Area under the ROC curve.", "average", sliced=True)
+ROC_AUC_ERROR_BOUND = _in("roc_auc_error_bound", "Most that bucketing can have moved roc_auc.", "average", sliced=True)
+AVERAGE_PRECISION = _in("average_precision", "Step sum under the precision-recall curve.", "average", sliced=True)
+AVERAGE_PRECISION_ERROR_BOUND = _in(
+    "average_precision_error_bound", "Most that bucketing can have moved average_precision.", "average", sliced=True
+)
+BREAK_EVEN = _in("break_even", "Precision where it equals recall.")
+PRECISION_AT_N = _in("precision_at_n", "Share of positives among the n highest scores.", "n")
+RECALL_AT_N = _in("recall_at_n", "Share of all positives that lie among the n highest scores.", "n")
+PR_CURVE_PRECISION = _in("pr_curve_precision", "Precision at the highest threshold that reaches a recall.", "recall")
+ROC_CURVE_TPR = _in("roc_curve_tpr", "True positive rate at a false positive rate.", "fpr")
+
+_in = _Group("Intervals")
+INTERVALS = {metric: _in.interval(metric) for metric in (ACCURACY, PRECISION, RECALL, ROC_AUC)}
+
+_in = _Group("Calibration")
+BRIER_SCORE = _in("brier_score", "Mean squared error of the predicted probabilities.", sliced=True)
+LOG_LOSS = _in("log_loss", "Mean negative log of the probability given to the truth, in nats.", sliced=True)
+CALIBRATION_ERROR = _in("calibration_error", "Mean gap between predicted and observed rates, over ten even bins.")
+
+_in = _Group("Many classes")
+CLASS_PRECISION = _in("class_precision", "Precision of one class.", "class")
+CLASS_RECALL = _in("class_recall", "Recall of one class.", "class")
+CLASS_F1 = _in("class_f1", "F1 of one class.", "class")
+CLASS_SUPPORT = _in("class_support", "Labels, or objects, of one class.", "class")
+CLASS_ROC_AUC = _in("class_roc_auc", "ROC AUC of one class against the rest.", "class")
+CLASS_ROC_AUC_ERROR_BOUND = _in("class_roc_auc_error_bound", "Most that bucketing can have moved it.", "class")
+CLASS_AVERAGE_PRECISION = _in("class_average_precision", "Average precision of one class against the rest.", "class")
+CLASS_AVERAGE_PRECISION_ERROR_BOUND = _in(
+    "class_average_precision_error_bound", "Most that bucketing can have moved it.", "class"
+)
+TOP_K_ACCURACY = _in("top_k_accuracy", "Share of labels found among the k highest scores.", "k", sliced=True)
+
+_in = _Group("Detection")
+MEAN_AVERAGE_PRECISION = _in("mean_average_precision", "Box AP, averaged over classes.", "iou", "area", sliced=True)
+MEAN_AVERAGE_PRECISION_ERROR_BOUND = _in(
+    "mean_average_precision_error_bound", "Most that the order within buckets and ties can change it.", "iou", "area"
+)
+MEAN_AVERAGE_RECALL = _in(
+    "mean_average_recall",
+    "Box recall, averaged over classes and IoU thresholds.",
+    "area",
+    "max_detections",
+    sliced=True,
+)
+MEAN_IOU = _in("mean_iou", "Mean overlap of the true positives at the working thresholds.", sliced=True)
+CLASS_BOX_AVERAGE_PRECISION = _in("class_box_average_precision", "Box AP of one class.", "class")
+
+_in = _Group("Regression")
+MEAN_ABSOLUTE_ERROR = _in("mean_absolute_error", "Mean size of the error.", sliced=True)
+MEAN_SQUARED_ERROR = _in("mean_squared_error", "Mean square of the error.", sliced=True)
+ROOT_MEAN_SQUARED_ERROR = _in("root_mean_squared_error", "Square root of the mean squared error.", sliced=True)
+MEAN_ERROR = _in("mean_error", "Mean of prediction minus label.", sliced=True)
+R2 = _in("r2", "Share of the labels' variance that the predictions explain.", sliced=True)
+COSINE_DISTANCE = _in("cosine_distance", "Mean of one minus the cosine between the two vectors.", sliced=True)
+
+_in = _Group("Proven change")
+DROPS = {
+    metric.name: _in(f"{metric.name}_drop", f"Fall in {metric.name} from the baseline that is proven; else 0.")
+    for metric in (PRECISION, RECALL, ACCURACY, ROC_AUC)
+}
+MEAN_ABSOLUTE_ERROR_RISE = _in("mean_absolute_error_rise", "Rise in MAE from the baseline that is proven; else 0.")
+BEST_CASE = _in("best_case", "Best value that the evidence allows, for each metric with a floor or ceiling.", "metric")
+
+_in = _Group("From predictions alone")
+PREDICTED_POSITIVE_RATE = _in("predicted_positive_rate", "Share of the window's predictions that are positive.")
+PREDICTION_PSI = _in("prediction_psi", "Population stability index of the predictions against the baseline.")
+PREDICTION_PSI_LOWER = _in("prediction_psi_lower", "The part of prediction_psi that chance cannot explain.")
+PREDICTION_KS = _in("prediction_ks", "Kolmogorov-Smirnov distance of the scores or values from the baseline.")
+ESTIMATES = {
+    metric.name: _in(f"estimated_{metric.name}", f"The {metric.name} to expect if the baseline's calibration holds.")
+    for metric in (PRECISION, RECALL, ACCURACY, ROC_AUC)
+}
+
+_in = _Group("The stream", ("monitor",))
+RECORDS = _in("records_total", "Records read: accepted, duplicate, skipped or rejected.", "stream", "outcome")
+REJECTIONS = _in("rejections_total", "Records rejected, by cause.", "stream", "reason")
+LABEL_CORRECTIONS = _in("label_corrections_total", "Labels that replaced a differing one.")
+UNMATCHED = _in("unmatched_total", "Records forgotten without having found their other half.", "stream")
+WAITING_RECORDS = _in("waiting_records", "Records that wait for their other half.", "stream")
+LABEL_DELAY = _in("label_delay_seconds", "Time from a prediction to its first label.", kind="histogram")
+LAST_RECORD_TIMESTAMP = _in("last_record_timestamp_seconds", "Latest arrival of a usable record.", "stream")
+STREAM_TIMESTAMP = _in("stream_timestamp_seconds", "Stream time: every partition has been read up to here.")
+OVERFLOW = _in("overflow_total", "Values counted as __other__ because a limit was reached.", "limit")
+
+_in = _Group("Alert settings", ("monitor",))
+MONITOR_INFO = _in("monitor_info", "Always 1; names the monitor's task.", "task")
+FLOOR = _in("floor", "The least acceptable value of a metric, from alerts.floors.", "metric")
+CEILING = _in("ceiling", "The greatest acceptable value of a metric, from alerts.ceilings.", "metric")
+LEAST_DROP = _in("least_drop", "The smallest proven drop that is worth a page, from alerts.least_drop.")
+MAX_PSI = _in("max_psi", "The proven PSI above which predictions have drifted, from alerts.max_psi.")
+SILENCE_LIMIT = _in("silence_limit_seconds", "How long a stream may be silent before an alert.", "stream")
+CHECKPOINT_INTERVAL = _in("checkpoint_interval_seconds", "The configured time between checkpoints.")
+
+_in = _Group("The daemon", ())
+KAFKA_UP = _in("kafka_up", "1 while the brokers answer every monitor; else 0.")
+KAFKA_LAG = _in("kafka_lag_records", "Offsets not yet read.", "topic", "partition")
+KAFKA_LOST = _in("kafka_lost_records_total", "Offsets that Kafka deleted before they were read.", "topic", "partition")
+KAFKA_TOPIC_RESETS = _in("kafka_topic_resets_total", "Times that a topic was found remade or cut short.", "topic")
+KAFKA_TOPIC_MISSING = _in("kafka_topic_missing", "1 while a configured topic does not exist; else 0.", "topic")
+CHECKPOINT_TIMESTAMP = _in("checkpoint_timestamp_seconds", "Time of the oldest of the monitors' last checkpoints.")
+BUILD_INFO = _in("build_info", "Always 1; names the version.", "version")

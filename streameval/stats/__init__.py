@@ -1,0 +1,1 @@
+"""Pure numpy: histograms, counts, curves, intervals, drift and box matching."""

@@ -1,0 +1,47 @@
+"""Interpolated average precision, as COCO and VOC define it, from a histogram of hits and misses."""
+
+import numpy as np
+
+from streameval.stats.arrays import Array
+from streameval.stats.histogram import Buckets
+from streameval.stats.ranking import Bounded
+
+COCO_RECALLS = np.linspace(0, 1, 101)
+VOC_2007_RECALLS = np.arange(11) / 10
+
+
+def box_average_precisions(buckets: Buckets, objects: int, recalls: Array | None) -> list[Bounded]:
+    """AP at each IoU threshold. The histogram's rows are the hits at each threshold, then the misses at each.
+
+    Precision is read at `recalls`, or with None at every hit. A tie is one point of the curve, and any other bucket is
+    taken as evenly mixed. The bound covers every order within either, since the reference tools order ties by image.
+    """
+    hits, misses = np.split(buckets.counts[:, ::-1].astype(np.float64), 2)
+    mixed = (buckets.low != buckets.high)[::-1]
+    hits_so_far, misses_so_far = hits.cumsum(axis=1), misses.cumsum(axis=1)
+    worst = _envelope(hits_so_far / np.maximum(hits_so_far + misses_so_far, 1))
+    best = _envelope(hits_so_far / np.maximum(hits_so_far + misses_so_far - misses, 1))
+    results = []
+    for row, reached in enumerate(hits_so_far):
+        if recalls is None:
+            at = np.flatnonzero(hits[row])
+            wanted, weights = reached[at] - (hits[row, at] - 1) / 2, hits[row, at] / objects
+        else:
+            wanted = np.maximum(np.ceil(recalls * objects), 1)
+            # The reference tools compare hits / objects with the recall; the product can round to the next hit.
+            wanted -= ((wanted - 1) / objects >= recalls) & (wanted > 1)
+            wanted += wanted / objects < recalls
+            at = reached.searchsorted(wanted)
+            wanted, at = wanted[at < len(reached)], at[at < len(reached)]
+            weights = np.full(len(at), 1 / len(recalls))
+        misses_then = misses_so_far[row, at] - misses[row, at] * (reached[at] - wanted) / hits[row, at]
+        precisions = np.where(mixed[at], np.maximum(wanted / (wanted + misses_then), worst[row, at]), worst[row, at])
+        value, lowest = float(weights @ precisions), float(weights @ worst[row, at])
+        highest = float(weights @ np.maximum(best[row, at], precisions))
+        results.append(Bounded(value, max(highest - value, value - lowest)))
+    return results
+
+
+def _envelope(precisions: Array) -> Array:
+    """The best precision at this recall or any higher."""
+    return np.maximum.accumulate(precisions[:, ::-1], axis=1)[:, ::-1]

@@ -1,0 +1,75 @@
+"""Matching detections to objects, for many images at once.
+
+Boxes are rows of x, y, width and height. Detections and objects may match only within one group (an image, or a class
+in an image). Both come sorted by group, and a group's detections by falling score.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.stats.arrays import Array, ranks_in_runs, run_starts
+
+UNMATCHED = -1
+
+
+class Overlaps(NamedTuple):
+    """Candidate matches, by detection and then by rising overlap."""
+
+    detection: Array
+    object: Array
+    iou: Array
+
+
+def overlaps(
+    boxes: Array, groups: Array, object_boxes: Array, object_groups: Array, crowds: Array, least: float, pixels: bool
+) -> Overlaps:
+    """The pairs that overlap by at least `least`. With `pixels`, as VOC has it: a box includes both of its edges."""
+    first, last = object_groups.searchsorted(groups), object_groups.searchsorted(groups, side="right")
+    detection = np.repeat(np.arange(len(boxes)), last - first)
+    target = first[detection] + ranks_in_runs(detection)
+    one, other, edge = boxes[detection], object_boxes[target], float(pixels)
+    sides = np.minimum(one[:, :2] + one[:, 2:], other[:, :2] + other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])
+    shared = np.maximum(sides + edge, 0).prod(axis=1)
+    area, object_area = (one[:, 2:] + edge).prod(axis=1), (other[:, 2:] + edge).prod(axis=1)
+    # COCO measures a detection in a crowd region against its own area alone.
+    union = np.where(crowds[target] & (not pixels), area, area + object_area - shared)
+    iou = np.divide(shared, union, out=np.zeros(len(shared)), where=union > 0)
+    near = np.flatnonzero(iou >= least)
+    # Of equal overlaps, COCO takes the last object and VOC the first.
+    near = near[np.lexsort((-target[near] if pixels else target[near], iou[near], detection[near]))]
+    return Overlaps(detection[near], target[near], iou[near])
+
+
+def match_greedily(found: Overlaps, groups: Array, thresholds: Array, ignored: Array, crowds: Array) -> Array:
+    """COCO's rule: each detection in turn takes the free object that it overlaps most, preferring those not ignored.
+
+    `ignored` is objects × settings. The result is detections × settings × thresholds, and holds an index into `found`
+    or UNMATCHED. Round r serves the r-th detection of every group.
+    """
+    matches = np.full((len(groups), ignored.shape[1], len(thresholds)), UNMATCHED, np.int32)
+    taken = np.zeros((len(ignored), *matches.shape[1:]), bool)
+    starts = run_starts(found.detection)
+    rounds = np.repeat(ranks_in_runs(groups[found.detection[starts]]), np.diff(starts, append=len(found.iou)))
+    by_round = np.argsort(rounds, kind="stable")
+    for candidates in np.split(by_round, run_starts(rounds[by_round]))[1:]:
+        objects, detections = found.object[candidates], found.detection[candidates]
+        allowed = (found.iou[candidates, None, None] >= thresholds) & (~taken[objects] | crowds[objects, None, None])
+        preference = candidates[:, None] + ~ignored[objects] * len(found.iou)
+        firsts = run_starts(detections)
+        best = np.maximum.reduceat(np.where(allowed, preference[:, :, None], UNMATCHED), firsts)
+        chosen = np.where(best < 0, UNMATCHED, best % len(found.iou))
+        matches[detections[firsts]] = chosen
+        _, setting, threshold = where = np.nonzero(chosen >= 0)
+        taken[found.object[chosen[where]], setting, threshold] = True
+    return matches
+
+
+def match_best_only(found: Overlaps, detections: int, difficult: Array) -> Array:
+    """VOC's rule: a detection gets the object that it overlaps most or, if that is taken, nothing."""
+    matches = np.full(detections, UNMATCHED, np.int32)
+    best = np.append(run_starts(found.detection), len(found.iou))[1:] - 1
+    wins = difficult[found.object[best]]
+    wins[np.unique(found.object[best], return_index=True)[1]] = True
+    matches[found.detection[best[wins]]] = best[wins]
+    return matches[:, None, None]

@@ -1,0 +1,33 @@
+"""Whether scores mean what they say, and what they mean if not."""
+
+import numpy as np
+
+from streameval.stats.arrays import Array
+from streameval.stats.histogram import Buckets
+
+BINS = 10
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def bin_of(probabilities: Array) -> Array:
+    """Ten even bins, each with its upper edge, as in scikit-learn's calibration curve."""
+    return np.searchsorted(np.arange(1, BINS) / BINS, probabilities)
+
+
+def surprise(probabilities_of_truth: Array) -> Array:
+    losses: Array = -np.log(np.clip(probabilities_of_truth, EPSILON, 1 - EPSILON))
+    return losses
+
+
+def isotonic_curve(labelled: Buckets) -> tuple[Array, Array]:
+    """Points (score, chance of a positive) of the best rising fit, by pooling adjacent violators."""
+    blocks: list[tuple[int, int, int]] = []
+    for at, (negatives, positives) in enumerate(labelled.counts.T.tolist()):
+        first, total = at, negatives + positives
+        while blocks and blocks[-1][1] * total >= positives * blocks[-1][2]:
+            first, earlier_positives, earlier_total = blocks.pop()
+            positives, total = positives + earlier_positives, total + earlier_total
+        blocks.append((first, positives, total))
+    firsts, hits, totals = np.array(blocks).T
+    lasts = np.append(firsts[1:], len(labelled.low)) - 1
+    return np.column_stack((labelled.low[firsts], labelled.high[lasts])).ravel(), np.repeat(hits / totals, 2)

@@ -1,0 +1,68 @@
+"""How far one distribution of predictions is from another."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.stats.arrays import Array
+from streameval.stats.histogram import Buckets
+from streameval.stats.intervals import Z_PROOF
+
+LEAST_PREDICTIONS = 200
+"""With fewer on either side, chance alone gives figures that people would read as drift."""
+_LEAST_PER_BIN = 20
+_SCORE_BINS = 10
+
+
+class Psi(NamedTuple):
+    value: float
+    proven: float
+
+
+def ks_distance(one: Buckets, other: Buckets) -> float:
+    points = np.concatenate((one.high, other.high))
+    return float(np.abs(_share_up_to(one, points) - _share_up_to(other, points)).max())
+
+
+def score_psi(baseline: Buckets, window: Buckets, sizes: tuple[int, int]) -> Psi:
+    """PSI over the baseline's deciles. A score that many share gets a bin of its own, so a move either way shows."""
+    shares = _share_up_to(baseline, baseline.high)
+    at = shares.searchsorted(np.arange(1, _SCORE_BINS) / _SCORE_BINS - 1e-12)
+    heavy = at[np.diff(shares, prepend=0)[at] >= 1 / _SCORE_BINS]
+    edges = np.unique(np.append(baseline.high[at], np.nextafter(baseline.low[heavy], -np.inf)))
+    before, now = (np.diff(_share_up_to(buckets, edges), prepend=0, append=1) for buckets in (baseline, window))
+    used = before + now > 1e-12
+    return _psi(before[used], now[used], sizes)
+
+
+def class_psi(baseline: dict[str, int], window: dict[str, int], sizes: tuple[int, int]) -> Psi:
+    """PSI over classes. Those too rare to judge at this sample size share a bin."""
+    names = sorted(baseline.keys() | window.keys())
+    counts = np.array([[side.get(name, 0) for name in names] for side in (baseline, window)], float)
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = counts / totals
+    rare = shares.max(axis=0) * totals.min() < _LEAST_PER_BIN
+    before, now = np.column_stack((shares[:, ~rare], shares[:, rare].sum(axis=1))) if rare.any() else shares
+    return _psi(before, now, sizes)
+
+
+def _psi(before: Array, now: Array, sizes: tuple[int, int]) -> Psi:
+    # An empty bin would make PSI infinite, so it is given half a prediction of the smaller sample.
+    before, now = np.maximum(before, 0.5 / min(sizes)), np.maximum(now, 0.5 / min(sizes))
+    value = float(((now - before) * np.log(now / before)).sum())
+    # Without drift, PSI is about chi-squared times (1/n + 1/m), and its root exceeds sqrt(bins - 1) + z but rarely.
+    chance = (math.sqrt(max(len(before) - 1, 1)) + Z_PROOF) * math.sqrt(1 / sizes[0] + 1 / sizes[1])
+    return Psi(value, max(math.sqrt(value) - chance, 0.0) ** 2)
+
+
+def _share_up_to(buckets: Buckets, points: Array) -> Array:
+    """The distribution function, taking each bucket's scores as evenly spread."""
+    counts = buckets.counts.sum(axis=0)
+    passed = buckets.high.searchsorted(points, side="right")
+    inside = np.minimum(passed, len(counts) - 1)
+    low, high = buckets.low[inside] / 2, buckets.high[inside] / 2  # halved, so that no difference overflows
+    splits = (passed < len(counts)) & (points / 2 >= low) & (high > low)
+    part = np.divide(points / 2 - low, high - low, out=np.zeros(len(points)), where=splits)
+    shares: Array = (np.append(0, counts.cumsum())[passed] + part * counts[inside]) / counts.sum()
+    return shares

@@ -1,0 +1,194 @@
+"""Sorted score histograms, many to a table.
+
+A score maps to an integer key that keeps its order. Only occupied buckets are kept. A histogram starts at full
+resolution, and drops low bits from its keys only when it holds more buckets than its capacity. Each bucket remembers
+its lowest and highest score, so what is read from it is exact where the two are equal and bounded where they differ.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streameval.stats.arrays import Array, distinct, narrowed
+
+_HALF_BITS = int(np.float64(0.5).view(np.int64))
+_NEW_GROUP = 65
+
+
+def order_keys(scores: Array, probability: bool) -> Array:
+    """Integers in the order of the scores. Probabilities are mirrored, to resolve as finely near 1 as near 0."""
+    if probability:
+        bits = np.minimum(scores + 0.0, 1 - scores).view(np.int64)
+        mirrored: Array = np.where(scores > 0.5, 2 * _HALF_BITS - bits, bits)
+        return mirrored
+    bits = (scores + 0.0).view(np.int64)  # the sum turns -0.0 into 0.0
+    keys: Array = bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+    return keys
+
+
+class Buckets(NamedTuple):
+    """One histogram, by rising score. `counts` has a row for each quantity counted."""
+
+    low: Array
+    high: Array
+    counts: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Histograms:
+    """One histogram for each of the sorted `groups`; the buckets of group i are `starts[i]` up to `starts[i + 1]`."""
+
+    groups: Array
+    capacities: Array
+    shifts: Array
+    starts: Array
+    low: Array
+    high: Array
+    counts: Array
+    probability: bool
+
+    @classmethod
+    def of(
+        cls,
+        groups: Array,
+        scores: Array,
+        counts: Array,
+        capacities: Array | int,
+        probability: bool,
+        highs: Array | None = None,
+        shift: int = 0,
+    ) -> Self:
+        """Count scores by group. Negative counts retract, once merged with the table that holds those scores.
+
+        With `highs` and `shift`, each entry is a bucket made elsewhere, from its score up to its high.
+        """
+        found, place = distinct(groups)
+        limits = np.empty(len(found), np.int64)
+        limits[place] = capacities
+        shifts = np.full(len(found), shift)
+        return cls._bucketed(found, limits, shifts, place, scores, highs, counts, probability)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        """The sum of the parts, each group at the coarsest resolution among them."""
+        found, place = distinct(np.concatenate([p.groups for p in parts]))
+        capacities = np.full(len(found), np.iinfo(np.int64).max)
+        np.minimum.at(capacities, place, np.concatenate([p.capacities for p in parts]))
+        shifts = np.zeros(len(found), np.int64)
+        np.maximum.at(shifts, place, np.concatenate([p.shifts for p in parts]))
+        merged = cls._bucketed(
+            found,
+            capacities,
+            shifts,
+            np.repeat(place, np.concatenate([np.diff(p.starts) for p in parts])),
+            np.concatenate([p.low for p in parts]),
+            np.concatenate([p.high for p in parts]),
+            np.concatenate([p.counts for p in parts], axis=1),
+            parts[0].probability,
+        )
+        return merged._without_empty_buckets()
+
+    def between(self, start: int, stop: int, origin: int = 0) -> Self:
+        """The groups from `start` up to `stop`, less `origin`."""
+        first, last = self.groups.searchsorted((start, stop))
+        starts = self.starts[first : last + 1]
+        buckets = slice(starts[0], starts[-1])
+        return type(self)(
+            self.groups[first:last] - origin,
+            self.capacities[first:last],
+            self.shifts[first:last],
+            starts - starts[0],
+            self.low[buckets],
+            self.high[buckets],
+            self.counts[:, buckets],
+            self.probability,
+        )
+
+    def buckets(self, group: int = 0) -> Buckets:
+        first, last = self.starts[self.groups.searchsorted((group, group + 1))]
+        counts = self.counts[:, first:last]
+        used = counts.any(axis=0)
+        if used.all():
+            return Buckets(self.low[first:last], self.high[first:last], counts.astype(np.int64))
+        return Buckets(self.low[first:last][used], self.high[first:last][used], counts[:, used].astype(np.int64))
+
+    def pooled(self) -> Buckets:
+        """All groups as one histogram, as fine as the coarsest of them."""
+        one_group = np.zeros(len(self.low), np.int64)
+        shift = int(self.shifts.max(initial=0))
+        return self.of(one_group, self.low, self.counts, len(self.low), self.probability, self.high, shift).buckets()
+
+    @classmethod
+    def _bucketed(
+        cls,
+        groups: Array,
+        capacities: Array,
+        least_shifts: Array,
+        place: Array,
+        low: Array,
+        high: Array | None,
+        counts: Array,
+        probability: bool,
+    ) -> Self:
+        if not len(low):
+            return cls(groups, capacities, least_shifts, np.zeros(1, np.int64), low, low, counts, probability)
+        keys = order_keys(low, probability)
+        order = np.argsort(keys)
+        if len(groups) > 1:  # a stable sort of small integers is a radix sort
+            order = order[np.argsort(place.astype(np.min_scalar_type(len(groups)))[order], kind="stable")]
+        sizes = np.bincount(place)
+        group_starts = np.cumsum(sizes) - sizes
+        gaps = _first_differing_bits(keys[order])
+        gaps[group_starts] = _NEW_GROUP
+        shifts = np.maximum(least_shifts, _shifts_to_fit(gaps, sizes, capacities))
+        firsts = np.flatnonzero(gaps > np.repeat(shifts, sizes))
+        lasts = np.append(firsts[1:], len(low)) - 1
+        return cls(
+            groups,
+            capacities,
+            shifts,
+            np.append(firsts.searchsorted(group_starts), len(firsts)),
+            low[order[firsts]],
+            low[order[lasts]] if high is None else np.maximum.reduceat(high[order], firsts),
+            narrowed(np.stack([np.diff(row[order].cumsum(dtype=np.int64)[lasts], prepend=0) for row in counts])),
+            probability,
+        )
+
+    def _without_empty_buckets(self) -> Self:
+        # Only after a merge: in a lone batch, an addition and a retraction may cancel while widening a bucket.
+        used = self.counts.any(axis=0)
+        if used.all():
+            return self
+        starts = np.append(0, used.cumsum())[self.starts]
+        alive = np.diff(starts) > 0
+        return type(self)(
+            self.groups[alive],
+            self.capacities[alive],
+            self.shifts[alive],
+            np.append(starts[:-1][alive], starts[-1]),
+            self.low[used],
+            self.high[used],
+            self.counts[:, used],
+            self.probability,
+        )
+
+
+def _first_differing_bits(keys: Array) -> Array:
+    """For each sorted key, the least shift that puts it in one bucket with the key before it."""
+    differing = np.zeros(len(keys), np.uint64)
+    np.bitwise_xor(keys[1:], keys[:-1], out=differing[1:].view(np.int64))
+    differing &= ~(differing >> 1)  # so that the conversion to a float cannot round up to the next power of two
+    return np.maximum((differing.astype(np.float64).view(np.int64) >> 52) - 1022, 0)
+
+
+def _shifts_to_fit(gaps: Array, sizes: Array, capacities: Array) -> Array | int:
+    if (sizes <= capacities).all():
+        return 0
+    width = _NEW_GROUP + 1
+    cells = np.repeat(np.arange(len(sizes)) * width, sizes) + gaps
+    by_gap = np.bincount(cells, minlength=len(sizes) * width).reshape(-1, width)
+    occupied_at_shift = sizes[:, None] - by_gap.cumsum(axis=1)
+    shifts: Array = (occupied_at_shift > capacities[:, None]).sum(axis=1)
+    return shifts

@@ -1,0 +1,75 @@
+"""How far a measured figure may be from the truth: 95% intervals to show, and much stricter bounds to page on."""
+
+import math
+from typing import NamedTuple
+
+Z_95 = 1.959964
+Z_PROOF = 3.7
+"""About one in ten thousand, one-sided. Windows are judged thousands of times a month, so 95% would page daily."""
+_LEAST_FOR_A_MEAN = 30
+
+
+class Share(NamedTuple):
+    """A figure in [0, 1] that is as certain as `trials` coin flips, give or take `slack` from bucketing."""
+
+    value: float
+    trials: float
+    slack: float = 0.0
+
+    def interval(self, z: float = Z_95) -> tuple[float, float]:
+        """Wilson's score interval."""
+        pull = z * z / self.trials
+        centre = (self.value + pull / 2) / (1 + pull)
+        reach = math.sqrt(pull * self.value * (1 - self.value) + pull * pull / 4) / (1 + pull) + self.slack
+        return max(min(centre - reach, self.value), 0.0), min(max(centre + reach, self.value), 1.0)
+
+    def proven(self) -> tuple[float, float]:
+        """The likelihood-ratio interval, with one trial given to the doubt on each side.
+
+        Wilson's is too narrow this far out in the tail: it takes a single miss by a 99% model for a proven drop.
+        """
+        lower = 1 - _likelihood_upper(1 - self.value + 1 / self.trials, self.trials)
+        upper = _likelihood_upper(self.value + 1 / self.trials, self.trials)
+        return max(lower - self.slack, 0.0), min(upper + self.slack, 1.0)
+
+
+class Mean(NamedTuple):
+    """The mean of `size` values that are not negative."""
+
+    value: float
+    variance: float
+    size: int
+
+    def interval(self, z: float = Z_95) -> tuple[float, float]:
+        reach = z * math.sqrt(self.variance / self.size)
+        return max(self.value - reach, 0.0), self.value + reach
+
+    def proven(self) -> tuple[float, float]:
+        if self.size < _LEAST_FOR_A_MEAN:
+            return 0.0, math.inf
+        return self.interval(Z_PROOF + (Z_PROOF**3 + Z_PROOF) / (4 * self.size))  # Student's t, to first order
+
+
+def least_gap(higher: float, its_lower: float, lower: float, its_upper: float) -> float:
+    """The lower bound of a difference, from the bounds of its two independent sides (Newcombe)."""
+    return higher - lower - math.hypot(higher - its_lower, its_upper - lower)
+
+
+def proven_excess(one: Share | Mean, other: Share | Mean) -> float:
+    """By how much `one` is proven to exceed `other`; 0 if it is not."""
+    if one.value <= other.value:
+        return 0.0
+    return max(least_gap(one.value, one.proven()[0], other.value, other.proven()[1]), 0.0)
+
+
+def _likelihood_upper(share: float, trials: float) -> float:
+    if share >= 1:
+        return 1.0
+    low, high = share, 1.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        if middle == 1:
+            break
+        divergence = share * math.log(share / middle) + (1 - share) * math.log((1 - share) / (1 - middle))
+        low, high = (low, middle) if 2 * trials * divergence > Z_PROOF**2 else (middle, high)
+    return high

@@ -1,0 +1,59 @@
+"""Sums of floats kept as integers, so that a retraction leaves no residue and the order of adding does not matter."""
+
+from collections import defaultdict
+from fractions import Fraction
+
+import numpy as np
+
+from streameval.stats.arrays import Array
+from streameval.stats.counts import Counts
+
+_LIMB = 26  # bits, which leaves room in an int64 for 2**37 terms
+_WHOLE, _FRACTION = 2.0**20, 2.0**_LIMB
+_BAND = 24  # binary exponents that share one key; a 53-bit mantissa shifted within a band fills three limbs
+_LOWEST_EXPONENT = -1074
+BAND_BITS = 7
+
+
+def to_fixed(values: Array) -> tuple[Array, Array]:
+    """Small numbers, such as losses and probabilities, as two integers that keep them to within 1e-14."""
+    scaled = values * _WHOLE
+    whole = np.floor(scaled)
+    return whole.astype(np.int64), np.rint((scaled - whole) * _FRACTION).astype(np.int64)
+
+
+def from_fixed(whole: Array, fraction: Array) -> Array:
+    values: Array = (whole + fraction / _FRACTION) / _WHOLE
+    return values
+
+
+def exact_sums(keys: Array, values: Array, weights: Array) -> Counts:
+    """Weighted sums of numbers of any size, without rounding. The low `BAND_BITS` of each key must be free."""
+    mantissas, exponents = np.frexp(values)
+    bands, offsets = np.divmod(exponents.astype(np.int64) - _LOWEST_EXPONENT, _BAND)
+    rest = np.ldexp(mantissas, 53 + offsets)
+    limbs = []
+    for place in (2, 1, 0):
+        limb = np.trunc(rest / _FRACTION**place)
+        rest = rest - limb * _FRACTION**place
+        limbs.append(limb.astype(np.int64) * weights)
+    return Counts.of(keys | bands, limbs)
+
+
+def read_exact_sums(table: Counts) -> defaultdict[int, Fraction]:
+    """The sum under each key, less its `BAND_BITS`."""
+    scaled: defaultdict[int, int] = defaultdict(int)
+    for key, (high, middle, low) in zip(table.keys.tolist(), table.counts.T.tolist(), strict=True):
+        name, band = divmod(key, 1 << BAND_BITS)
+        scaled[name] += ((high << 2 * _LIMB) + (middle << _LIMB) + low) << (band * _BAND)
+    unit = 1 << (53 - _LOWEST_EXPONENT)
+    return defaultdict(Fraction, {name: Fraction(total, unit) for name, total in scaled.items()})
+
+
+def exact_squares(values: Array) -> tuple[Array, Array]:
+    """Each square as a float and the part that rounding took from it (Dekker's product)."""
+    spread = values * (2.0**27 + 1)
+    high = spread - (spread - values)
+    low = values - high
+    squares = values * values
+    return squares, ((high * high - squares) + 2 * high * low) + low * low
