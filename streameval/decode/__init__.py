@@ -1,0 +1,1 @@
+"""From raw messages to columns, or to a rejection with its cause."""

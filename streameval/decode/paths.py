@@ -1,0 +1,47 @@
+"""Field paths: `a.b[0]`, `$key`, `$key.a` and `$header.NAME`."""
+
+import re
+from typing import Any
+
+from msgspec import UNSET
+
+_STEP = re.compile(r'\.([^.\[\]]+)|\[(-?\d+)\]|\["([^"]*)"\]')
+
+
+class FieldPath:
+    """Where a value lies in a message. `source` is the part of the message, and `steps` lead into it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.source, rest = "value", text if text.startswith("[") else f".{text}"
+        if text.startswith("$header."):
+            self.source, rest = "header", ""
+        elif text == "$key" or text.startswith(("$key.", "$key[")):
+            self.source, rest = "key", text.removeprefix("$key")
+        elif text.startswith("$"):
+            raise ValueError(f"{text!r} is not a field path; write a.b[0], $key or $header.NAME")
+        matches = list(_STEP.finditer(rest))
+        if "".join(match[0] for match in matches) != rest:
+            raise ValueError(f'{text!r} is not a field path; write a.b[0], or ["a.b"] for a name that holds a dot')
+        self.steps: list[str | int] = [int(m[2]) if m[2] else m[1] or m[3] for m in matches]
+
+    @property
+    def header(self) -> str:
+        return self.text.removeprefix("$header.")
+
+    @property
+    def is_flat(self) -> bool:
+        return self.source == "value" and self.steps == [self.text] and self.text.isidentifier()
+
+    def find(self, document: Any) -> Any:
+        """The value at this path, or UNSET. A flattened document, with the whole path as one name, works too."""
+        value = document
+        for step in self.steps:
+            if isinstance(step, str):
+                found = isinstance(value, dict) and step in value
+            else:
+                found = isinstance(value, list) and -len(value) <= step < len(value)
+            if not found:
+                return document.get(self.text, UNSET) if isinstance(document, dict) else UNSET
+            value = value[step]
+        return value

@@ -1,0 +1,47 @@
+"""Telling people about rejected records, without flooding the log."""
+
+import logging
+from collections import deque
+from typing import NamedTuple
+
+from streameval.config.schema import Stream
+from streameval.decode.messages import Messages, Rejected
+from streameval.times import MINUTE, NEVER, SECOND, Micros
+
+log = logging.getLogger(__name__)
+
+_LINES_PER_MINUTE = 20
+
+
+class RejectionNote(NamedTuple):
+    time: float
+    stream: str
+    where: str
+    field: str
+    reason: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {f'`{self.field}`' if self.field else 'the record'} {self.cause} ({self.reason})"
+
+
+class RejectionLog:
+    def __init__(self, monitor: str) -> None:
+        self._monitor = monitor
+        self.latest: deque[RejectionNote] = deque(maxlen=_LINES_PER_MINUTE)
+        self._minute: Micros = NEVER
+        self._in_minute = 0
+
+    def add(self, stream: Stream, rejected: list[Rejected], messages: Messages, wall: Micros) -> None:
+        if wall >= self._minute + MINUTE:
+            self._minute, self._in_minute = wall, 0
+        for position, (at, rejection) in enumerate(rejected):
+            self._in_minute += 1
+            if self._in_minute <= _LINES_PER_MINUTE or position >= len(rejected) - _LINES_PER_MINUTE:
+                where = messages.locate(at)
+                note = RejectionNote(wall / SECOND, stream, where, rejection.field, rejection.reason, rejection.cause)
+                self.latest.append(note)
+                if self._in_minute <= _LINES_PER_MINUTE:
+                    log.warning("%s: rejected from %s, %s", self._monitor, stream, note)
+            if self._in_minute == _LINES_PER_MINUTE + 1:
+                log.warning("%s: further rejections this minute are counted, but not logged", self._monitor)

@@ -1,0 +1,1 @@
+"""The pairing rules, and the records that wait."""

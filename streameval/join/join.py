@@ -1,0 +1,234 @@
+"""The join: records in, signed pairs out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import compress, repeat
+
+import numpy as np
+
+from streameval.decode.messages import Decoded
+from streameval.join.deadlines import Deadlines
+from streameval.join.entries import Entries
+from streameval.join.rules import NO_ENTRY, Entry, Prediction, Rules, with_label
+from streameval.state.counters import Counters
+from streameval.state.store import EXPIRY_QUEUE, SETTLING_QUEUE, Change, Store
+from streameval.stats.arrays import Array
+from streameval.times import END, NEVER, Micros
+
+_IDS_PER_STEP = 20_000
+
+
+@dataclass
+class Joined:
+    """What a step changed: new predictions, and pairs to add (+1) or retract (-1)."""
+
+    predictions: list[Prediction] = field(default_factory=list)
+    paired: list[Prediction] = field(default_factory=list)
+    labels: list[object] = field(default_factory=list)
+    times: list[Micros] = field(default_factory=list)
+    retractions: list[int] = field(default_factory=list)
+    """The positions in `paired` whose weight is -1."""
+
+    def add(self, prediction: Prediction, time: Micros, label: object) -> None:
+        self.paired.append(prediction)
+        self.times.append(time)
+        self.labels.append(label)
+
+
+class Join:
+    def __init__(self, rules: Rules, store: Store, counters: Counters, cache_bytes: int, serials: list[int]) -> None:
+        self._rules = rules
+        self._counters = counters
+        self.entries = Entries(store, cache_bytes)
+        self._expiry = Deadlines(store, EXPIRY_QUEUE, serials[0])
+        self._settling = Deadlines(store, SETTLING_QUEUE, serials[1])
+
+    @property
+    def serials(self) -> list[int]:
+        return [self._expiry.next_serial, self._settling.next_serial]
+
+    def add_predictions(self, batch: Decoded, slice_fields: list[str], now: Micros) -> Joined:
+        slices = [batch.slices.get(name) or repeat(None) for name in slice_fields]
+        rows: list[Prediction] = list(zip(batch.times.tolist(), batch.models, batch.payloads, *slices, strict=False))
+        self._load(batch)
+        entries, joined = self.entries.changed, Joined()
+        is_simple = self._rules.default_label is None
+        known: list[int] = []
+        duplicates: list[int] = []
+        for at, (key, row, arrival) in enumerate(zip(batch.ids, rows, batch.arrivals.tolist(), strict=True)):
+            old = entries.get(key, NO_ENTRY)
+            if old is NO_ENTRY:
+                if is_simple:
+                    entries[key] = (arrival, (row,), (), NEVER)
+                    continue
+            else:
+                known.append(at)
+                if self._rules.is_duplicate(row, old):
+                    duplicates.append(at)
+                    continue
+            self._replace(key, old, (max(arrival, old[0]), (*old[1], row), old[2], max(now, old[3])), joined)
+        accepted = _all_but(duplicates, len(rows))
+        joined.predictions = list(compress(rows, accepted.tolist())) if duplicates else rows
+        if is_simple:
+            self._counters.waiting["predictions"] += len(rows) - len(known)
+        elif self._rules.wait < END:
+            self._settling.add(batch.times[accepted], list(compress(batch.ids, accepted.tolist())))
+        self._remember(batch, _all_but(known, len(rows)))
+        self._counters.count_read("predictions", len(rows) - len(duplicates), len(duplicates))
+        return joined
+
+    def add_labels(self, batch: Decoded) -> Joined:
+        self._load(batch)
+        entries, rules, joined = self.entries.changed, self._rules, Joined()
+        is_simple, wait = rules.default_label is None, rules.wait
+        # Most labels are the first of an id whose predictions wait. Those are only listed here, and paired in bulk.
+        first_predictions: list[Prediction] = []
+        first_rows: list[int] = []
+        unknown: list[int] = []
+        duplicates = 0
+        labels = zip(batch.times.tolist(), batch.payloads, strict=True)
+        for at, (key, label, arrival) in enumerate(zip(batch.ids, labels, batch.arrivals.tolist(), strict=True)):
+            old = entries.get(key, NO_ENTRY)
+            latest, predictions, earlier, settled = old
+            if latest < arrival:
+                latest = arrival
+            if is_simple and predictions and not earlier:
+                for prediction in predictions:
+                    if abs(label[0] - prediction[0]) > wait:
+                        break
+                else:
+                    entries[key] = (latest, predictions, (label,), settled)
+                    for prediction in predictions:
+                        first_predictions.append(prediction)
+                        first_rows.append(at)
+                    continue
+            if old is NO_ENTRY:
+                unknown.append(at)
+                entries[key] = (latest, (), (label,), settled)
+                continue
+            new = (latest, predictions, with_label(earlier, label), settled)
+            if rules.repeats(label, earlier):
+                duplicates += 1  # kept all the same: its time may decide against a differing label read later
+            elif earlier:
+                self._counters.corrections += self._corrects(old, new)
+            self._replace(key, old, new, joined)
+        self._pair_first_labels(first_predictions, first_rows, batch, joined)
+        self._counters.waiting["labels"] += len(unknown)
+        self._remember(batch, ~_all_but(unknown, len(batch.ids)))
+        self._counters.count_read("labels", len(batch.ids) - duplicates, duplicates)
+        return joined
+
+    def advance(self, now: Micros) -> Joined | None:
+        """Do a bounded part of what stream time has made due; None once all is done."""
+        expired_up_to = now - self._rules.memory - 1
+        settling = self._settling.pop(now - self._rules.wait, _IDS_PER_STEP)
+        expiring = self._expiry.pop(expired_up_to, _IDS_PER_STEP)
+        if not (settling or expiring):
+            return None
+        self.entries.load(settling + expiring)
+        entries, joined = self.entries.changed, Joined()
+        if self._rules.default_label is not None:
+            for key in settling + expiring:
+                old = entries.get(key, NO_ENTRY)
+                if old is not NO_ENTRY:
+                    self._replace(key, old, (*old[:3], now), joined)
+        self._expire(expiring, expired_up_to)
+        return joined
+
+    def recount(self) -> Iterator[Joined]:
+        """All that the stored entries amount to under today's rules, in batches. Resets the waiting counts."""
+        self._counters.waiting.update(predictions=0, labels=0)
+        joined = Joined()
+        for entry in self.entries.stored():
+            self._count_waiting(entry, +1)
+            for prediction in entry[1]:
+                joined.predictions.append(prediction)
+                if pair := self._rules.pair(prediction, entry):
+                    joined.add(prediction, *pair)
+            if len(joined.predictions) >= _IDS_PER_STEP:
+                yield joined
+                joined = Joined()
+        yield joined
+
+    def take_changes(self) -> tuple[Iterator[Change], list[Change]]:
+        """The changed entries, and the changes to the queues."""
+        return self.entries.take_changes(), self._expiry.take_changes() + self._settling.take_changes()
+
+    def _load(self, batch: Decoded) -> None:
+        self.entries.load(batch.ids)
+        self.entries.extra_bytes += batch.size
+
+    def _remember(self, batch: Decoded, is_new: Array) -> None:
+        if self._rules.memory < END:
+            self._expiry.add(batch.arrivals[is_new], list(compress(batch.ids, is_new.tolist())))
+
+    def _pair_first_labels(
+        self, predictions: list[Prediction], rows: list[int], batch: Decoded, joined: Joined
+    ) -> None:
+        predicted_at = np.array([prediction[0] for prediction in predictions])
+        labelled_at = batch.times[rows]
+        times = predicted_at if self._rules.by_prediction else np.maximum(predicted_at, labelled_at)
+        joined.paired += predictions
+        joined.times += times.tolist()
+        joined.labels += map(batch.payloads.__getitem__, rows)
+        self._counters.waiting["predictions"] -= len(rows)
+        self._counters.observe_delays(predicted_at, labelled_at)
+
+    def _replace(self, key: bytes, old: Entry, new: Entry, joined: Joined) -> None:
+        """The general case: whatever differs between the pairs of the two entries is retracted and added."""
+        self.entries.changed[key] = new
+        rules = self._rules
+        for at, prediction in enumerate(new[1]):
+            existed = at < len(old[1])
+            before, after = rules.pair(prediction, old) if existed else None, rules.pair(prediction, new)
+            if before != after:
+                if before:
+                    joined.retractions.append(len(joined.paired))
+                    joined.add(prediction, *before)
+                if after:
+                    joined.add(prediction, *after)
+            labels = rules.reachable(prediction, new[2])
+            if labels and not (existed and rules.reachable(prediction, old[2])):
+                self._counters.observe_delay(prediction[0], labels[0][0])
+        self._count_waiting(old, -1)
+        self._count_waiting(new, +1)
+
+    def _corrects(self, old: Entry, new: Entry) -> bool:
+        if not old[1]:
+            return bool(old[2][-1][1] != new[2][-1][1])
+        winners = ((self._rules.reachable(p, old[2]), self._rules.reachable(p, new[2])) for p in old[1])
+        return any(before and before[-1][1] != after[-1][1] for before, after in winners)
+
+    def _count_waiting(self, entry: Entry, sign: int) -> tuple[int, int]:
+        predictions, labels = self._rules.waiting(entry)
+        self._counters.waiting["predictions"] += sign * predictions
+        self._counters.waiting["labels"] += sign * labels
+        return predictions, labels
+
+    def _expire(self, keys: list[bytes], expired_up_to: Micros) -> None:
+        entries, unmatched = self.entries.changed, self._counters.unmatched
+        is_simple, wait = self._rules.default_label is None, self._rules.wait
+        renewed: dict[bytes, Micros] = {}
+        for key in keys:
+            entry = entries.get(key, NO_ENTRY)
+            arrival, predictions, labels, _ = entry
+            if arrival > expired_up_to:
+                renewed[key] = arrival
+                if len(predictions) == 1:
+                    continue
+                kept = self._rules.without_past_uses(entry, expired_up_to)
+            else:
+                kept = NO_ENTRY
+            entries[key] = kept
+            is_one_pair = len(predictions) == len(labels) == 1 and abs(predictions[0][0] - labels[0][0]) <= wait
+            if kept is not entry and not (is_simple and is_one_pair):
+                before, after = self._count_waiting(entry, -1), self._count_waiting(kept, +1)
+                unmatched["predictions"] += before[0] - after[0]
+                unmatched["labels"] += max(before[1] - after[1], 0)
+        self._expiry.add(np.array(list(renewed.values())), list(renewed))
+
+
+def _all_but(positions: list[int], size: int) -> Array:
+    mask = np.ones(size, bool)
+    mask[positions] = False
+    return mask

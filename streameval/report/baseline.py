@@ -1,0 +1,47 @@
+"""A window against its baseline and its limits: proven drops, drift, and best cases."""
+
+from collections.abc import Iterator
+
+from streameval import metrics as m
+from streameval.config.schema import AlertsConfig
+from streameval.metrics import Sample
+from streameval.report.profile import Profile
+from streameval.stats.drift import LEAST_PREDICTIONS, class_psi, ks_distance, score_psi
+from streameval.stats.intervals import proven_excess
+
+
+def report_change(window: Profile, baseline: Profile) -> Iterator[Sample]:
+    for name, metric in m.DROPS.items():
+        if name in window.shares and name in baseline.shares:
+            yield metric(proven_excess(baseline.shares[name], window.shares[name]))
+    now, before = (profile.errors.get("mean_absolute_error") for profile in (window, baseline))
+    if now and before:
+        # A short window that met none of the rare large errors, or only large ones, understates its own spread.
+        yield m.MEAN_ABSOLUTE_ERROR_RISE(
+            proven_excess(now._replace(variance=max(now.variance, before.variance)), before)
+        )
+    yield from _report_drift(window, baseline)
+
+
+def report_best_cases(window: Profile, alerts: AlertsConfig) -> Iterator[Sample]:
+    for name in alerts.floors.keys() & window.shares.keys():
+        yield m.BEST_CASE(window.shares[name].proven()[1], metric=name)
+    for name in alerts.ceilings.keys() & window.errors.keys():
+        yield m.BEST_CASE(window.errors[name].proven()[0], metric=name)
+
+
+def _report_drift(window: Profile, baseline: Profile) -> Iterator[Sample]:
+    def sizes(counts: list[float]) -> tuple[int, int] | None:
+        """One record's many scores are one piece of evidence."""
+        before, now = min(int(counts[0]), baseline.predictions), min(int(counts[1]), window.predictions)
+        return (before, now) if min(before, now) >= LEAST_PREDICTIONS else None
+
+    psi = None
+    if baseline.scores and window.scores and (n := sizes([baseline.scores.counts.sum(), window.scores.counts.sum()])):
+        yield m.PREDICTION_KS(ks_distance(baseline.scores, window.scores))
+        psi = score_psi(baseline.scores, window.scores, n)
+    if n := sizes([sum(baseline.classes.values()), sum(window.classes.values())]):
+        psi = class_psi(baseline.classes, window.classes, n)
+    if psi:
+        yield m.PREDICTION_PSI(psi.value)
+        yield m.PREDICTION_PSI_LOWER(psi.proven)

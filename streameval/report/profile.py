@@ -1,0 +1,40 @@
+"""A model's performance in the terms that every task shares. It is what a baseline holds, and what is compared."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from streameval.stats.arrays import Array
+from streameval.stats.calibration import isotonic_curve
+from streameval.stats.histogram import Buckets
+from streameval.stats.intervals import Mean, Share
+
+COMPARED_RECALLS = np.arange(1, 101) / 100
+
+
+@dataclass
+class Profile:
+    pairs: int
+    predictions: int
+    shares: dict[str, Share] = field(default_factory=dict)
+    """Figures where more is better, by metric name. Those that are undefined are left out."""
+    errors: dict[str, Mean] = field(default_factory=dict)
+    """Figures where less is better."""
+    scores: Buckets | None = None
+    """The predicted scores or values."""
+    classes: dict[str, int] = field(default_factory=dict)
+    """The predicted classes, where those rather than the scores are what PSI should watch."""
+    labelled: Buckets | None = None
+    """Negatives and positives by score, to calibrate on."""
+    pr_curve: Array | None = None
+    """Precision at each of `COMPARED_RECALLS`."""
+
+    def add_share(self, name: str, value: float | None, trials: float, slack: float = 0.0) -> None:
+        if value is not None and trials > 0:
+            self.shares[name] = Share(value, trials, slack)
+
+    @cached_property
+    def calibration(self) -> tuple[Array, Array]:
+        assert self.labelled is not None
+        return isotonic_curve(self.labelled)

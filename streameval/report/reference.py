@@ -1,0 +1,107 @@
+"""The reference file: each model's profile, as versioned JSON."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from streameval.config.schema import MonitorConfig
+from streameval.errors import ConfigError, Failure
+from streameval.report.profile import Profile
+from streameval.stats.histogram import Buckets
+from streameval.stats.intervals import Mean, Share
+from streameval.tasks import AnyTask
+
+FORMAT_VERSION = 1
+
+_Histogram = tuple[list[float], list[float], list[list[int]]]
+
+
+class _Model(Struct):
+    pairs: int
+    predictions: int
+    shares: dict[str, Share]
+    errors: dict[str, Mean]
+    classes: dict[str, int]
+    scores: _Histogram | None
+    labelled: _Histogram | None
+
+
+class _Header(Struct):
+    streameval_reference: int
+
+
+class _File(_Header):
+    settings: dict[str, Any]
+    models: dict[str, _Model]
+
+
+class Reference:
+    def __init__(self, profiles: dict[str, Profile]) -> None:
+        self._profiles = profiles
+
+    def of(self, model: str) -> Profile | None:
+        """A model's own profile; failing that, the only one, which is how a new version meets its predecessor."""
+        return next(iter(self._profiles.values())) if len(self._profiles) == 1 else self._profiles.get(model)
+
+
+def save_reference(path: Path, task: AnyTask, profiles: dict[str, Profile]) -> None:
+    models = {
+        model: {
+            field.name: getattr(profile, field.name)
+            for field in dataclasses.fields(profile)
+            if field.name != "pr_curve"
+        }
+        for model, profile in profiles.items()
+    }
+    content = {"streameval_reference": FORMAT_VERSION, "settings": _settings(task), "models": models}
+    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(msgspec.json.encode(content, enc_hook=lambda value: value.tolist()))
+        draft.replace(path)
+    except OSError as error:
+        raise Failure(f"cannot write the reference {path}: {error.strerror}") from None
+
+
+def load_reference(config: MonitorConfig, task: AnyTask) -> Reference | None:
+    if config.reference is None:
+        return None
+    place = f"monitor {config.name}: the reference {config.reference}"
+    try:
+        content = Path(config.reference).read_bytes()
+        version = msgspec.json.decode(content, type=_Header).streameval_reference
+        if version > FORMAT_VERSION:
+            raise ConfigError(f"{place} has format {version}, from a newer streameval; this one reads {FORMAT_VERSION}")
+        file = msgspec.json.decode(content, type=_File)
+        profiles = {name: _profile(model) for name, model in file.models.items()}
+    except OSError as error:
+        raise ConfigError(f"{place} cannot be read: {error.strerror}") from None
+    except ConfigError:
+        raise
+    except ValueError as error:
+        raise ConfigError(f"{place} is damaged, or was not written by `replay --save-reference`: {error}") from None
+    for key, value in _settings(task).items():
+        if file.settings.get(key, value) != value:
+            raise ConfigError(f"{place} was made with {key} {file.settings[key]}, not {value}; save it again")
+    return Reference(profiles)
+
+
+def _settings(task: AnyTask) -> dict[str, Any]:
+    return {"task": task.config.task, "score_type": task.meaning().get("score_type")} | task.counting()
+
+
+def _profile(model: _Model) -> Profile:
+    def buckets(stored: _Histogram | None) -> Buckets | None:
+        if stored is None:
+            return None
+        low, high, counts = np.array(stored[0]), np.array(stored[1]), np.array(stored[2], np.int64)
+        if not low.shape == high.shape == counts.shape[1:]:
+            raise ValueError("a histogram's columns differ in length")
+        return Buckets(low, high, counts)
+
+    scores, labelled = buckets(model.scores), buckets(model.labelled)
+    return Profile(model.pairs, model.predictions, model.shares, model.errors, scores, model.classes, labelled)

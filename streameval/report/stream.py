@@ -1,0 +1,63 @@
+"""The figures of a monitor's two streams, and the settings that its alerts read."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from streameval import metrics as m
+from streameval.config.schema import STREAMS, MonitorConfig, Stream
+from streameval.metrics import Sample
+from streameval.state.checkpoint import Metadata
+from streameval.state.counters import DELAY_BUCKETS
+from streameval.times import END, HOUR, NEVER, SECOND, Micros
+
+
+def report_stream(config: MonitorConfig, state: Metadata) -> list[Sample]:
+    samples = itertools.chain(_counters(state), _times(state), _alert_settings(config))
+    return [
+        sample._replace(labels={"monitor": config.name} | sample.labels)
+        for sample in samples
+        if sample.value is not None and math.isfinite(sample.value)
+    ]
+
+
+def _counters(state: Metadata) -> Iterator[Sample]:
+    counters = state.counters
+    for stream in STREAMS:
+        yield from (m.RECORDS(n, stream=stream, outcome=outcome) for outcome, n in counters.records[stream].items())
+        yield from (m.REJECTIONS(n, stream=stream, reason=reason) for reason, n in counters.rejections[stream].items())
+        yield m.UNMATCHED(counters.unmatched[stream], stream=stream)
+        yield m.WAITING_RECORDS(counters.waiting[stream], stream=stream)
+    yield m.LABEL_CORRECTIONS(counters.corrections)
+    for edge, count in zip((*DELAY_BUCKETS, "+Inf"), itertools.accumulate(counters.delay_counts), strict=True):
+        yield Sample(m.LABEL_DELAY, {"le": str(edge)}, count, "_bucket")
+    yield Sample(m.LABEL_DELAY, {}, sum(counters.delay_counts), "_count")
+    yield Sample(m.LABEL_DELAY, {}, counters.delay_seconds, "_sum")
+    yield m.OVERFLOW(state.series.models.overflows, limit="max_models")
+    yield m.OVERFLOW(sum(names.overflows for names in state.series.slices.values()), limit="max_slice_values")
+    yield m.OVERFLOW(state.classes.overflows, limit="max_classes")
+
+
+def _times(state: Metadata) -> Iterator[Sample]:
+    for stream, arrival in state.clock.last_arrival.items():
+        yield m.LAST_RECORD_TIMESTAMP(arrival / SECOND, stream=stream)
+    if NEVER < state.now < END:
+        yield m.STREAM_TIMESTAMP(state.now / SECOND)
+
+
+def _alert_settings(config: MonitorConfig) -> Iterator[Sample]:
+    alerts = config.alerts
+    yield m.MONITOR_INFO(1, task=config.task)
+    yield from (m.FLOOR(value, metric=name) for name, value in alerts.floors.items())
+    yield from (m.CEILING(value, metric=name) for name, value in alerts.ceilings.items())
+    yield m.LEAST_DROP(alerts.least_drop)
+    yield m.MAX_PSI(alerts.max_psi)
+    yield from (m.SILENCE_LIMIT(_silence_limit(config, stream) / SECOND, stream=stream) for stream in STREAMS)
+
+
+def _silence_limit(config: MonitorConfig, stream: Stream) -> Micros:
+    """Labels may come in rare batches, so by default only a silence that starts to lose pairs is worth an alert."""
+    chosen = config.alerts.predictions_silence if stream == "predictions" else config.alerts.labels_silence
+    limit = chosen.micros if chosen else max(config.label_wait.micros, HOUR)
+    holds_after = config.stream(stream).max_silence
+    return min(limit, holds_after.micros) if holds_after else limit

@@ -1,0 +1,96 @@
+"""What a task must provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from streameval.config.schema import MonitorConfig
+from streameval.decode.values import Kind
+from streameval.metrics import Sample
+from streameval.report.profile import Profile
+from streameval.stats.arrays import Array
+from streameval.tasks.classes import Classes
+from streameval.windows.summary import Rows, SeriesSummary, Tables
+
+ConfigT = TypeVar("ConfigT", bound=MonitorConfig)
+
+
+class Task(ABC, Generic[ConfigT]):
+    """Reads a record's fields into a payload, summarises batches of payloads as tables, and reports on those tables.
+
+    Payloads are stored while they wait, so they are made of numbers, bytes and tuples; a label's is one such value.
+    """
+
+    config_type: ClassVar[type[MonitorConfig]]
+    prediction_fields: ClassVar[dict[str, Kind]]
+    label_field: ClassVar[str] = "label"
+    label_kind: ClassVar[Kind]
+    floors: ClassVar[tuple[str, ...]] = ()
+    """The names in its profile's `shares` that `alerts.floors` may use."""
+    ceilings: ClassVar[tuple[str, ...]] = ()
+    """Likewise for `errors` and `alerts.ceilings`."""
+
+    def __init__(self, config: ConfigT, classes: Classes) -> None:
+        self.config = config
+        self.classes = classes
+
+    @abstractmethod
+    def read_prediction(self, *values: Any) -> Any:
+        """The payload for the values of `prediction_fields`. Raises `Rejection`."""
+
+    @abstractmethod
+    def read_label(self, value: Any) -> Any: ...
+
+    def read_uniform_predictions(self, *columns: list[Any]) -> list[Any] | None:
+        """A faster way through whole columns of the usual shape; None for any others."""
+        return None
+
+    def read_uniform_labels(self, column: list[Any]) -> list[Any] | None:
+        return None
+
+    def payload_bytes(self, payloads: list[Any]) -> int:
+        """Roughly what these payloads, of predictions or of labels, take beyond a number each."""
+        return sum(len(payload) for payload in payloads if isinstance(payload, bytes))
+
+    def prediction_array(self, payloads: list[Any]) -> Array:
+        return np.fromiter(payloads, object, len(payloads))
+
+    def label_array(self, payloads: list[Any]) -> Array:
+        return np.fromiter(payloads, object, len(payloads))
+
+    @abstractmethod
+    def summarise_predictions(self, rows: Rows) -> Tables: ...
+
+    @abstractmethod
+    def summarise_pairs(self, rows: Rows) -> Tables:
+        """The tables must include PAIRS, whose first row sums to the number of pairs."""
+
+    @abstractmethod
+    def report(self, summary: SeriesSummary) -> Iterator[Sample]:
+        """A series' figures. For a slice, those that have no slice metric are dropped, and need not be worked out."""
+
+    @abstractmethod
+    def profile(self, summary: SeriesSummary) -> Profile:
+        """What baselines, floors and comparisons need of a whole model."""
+
+    def report_estimates(self, summary: SeriesSummary, baseline: Profile) -> Iterator[Sample]:
+        """What can be told from the window's predictions before their labels come."""
+        return iter(())
+
+    def details(self, summary: SeriesSummary) -> dict[str, Any]:
+        """What is too large for gauges, as JSON: `curves`, `class_curves` and `confusion`."""
+        return {}
+
+    @abstractmethod
+    def headline(self) -> list[Sample]:
+        """The figures to show first, without values. Slices are ranked by the first."""
+
+    def meaning(self) -> dict[str, Any]:
+        """The keys that stored payloads depend on. A list may grow; any other change needs a rebuild."""
+        return {}
+
+    def counting(self) -> dict[str, Any]:
+        """The keys that summaries depend on. A change is followed by a recount."""
+        return {}

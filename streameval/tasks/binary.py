@@ -1,0 +1,230 @@
+"""A classifier with two classes."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import UNSET
+
+from streameval import metrics as m
+from streameval.config.schema import Positive
+from streameval.decode.values import Kind, absent, name, number
+from streameval.errors import Rejection
+from streameval.metrics import Sample
+from streameval.report.profile import Profile
+from streameval.stats.arrays import Array
+from streameval.stats.calibration import surprise
+from streameval.stats.confusion import Confusion, ratio
+from streameval.stats.drift import LEAST_PREDICTIONS
+from streameval.stats.histogram import Buckets, Histograms
+from streameval.stats.ranking import Ranking
+from streameval.tasks import scoring
+from streameval.tasks.base import Task
+from streameval.tasks.classes import Classes
+from streameval.windows.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
+
+SIDES = ("negative", "positive")
+_USUAL_SPELLINGS = (("0", "0.0", "false", "no"), ("1", "1.0", "true", "yes"))
+_LEAST_TO_CALIBRATE = 10
+
+
+class BinaryConfig(scoring.ThresholdConfig, kw_only=True):
+    positive: list[str] = []
+    negative: list[str] = []
+    beta: list[scoring.Beta] = []
+    top_n: list[Positive] = []
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.negative and not self.positive:
+            raise ValueError("`negative` needs `positive` beside it")
+        if both := self.spellings(0).keys() & self.spellings(1).keys():
+            raise ValueError(f"{min(both)!r} is both `positive` and `negative`")
+
+    def spellings(self, side: int) -> dict[str, int]:
+        """The lower-case texts that mean one side. Naming one of the usual spellings names them all."""
+        named = {text.strip().lower() for text in (self.negative, self.positive)[side]}
+        usual = [family for family in _USUAL_SPELLINGS if named & set(family)]
+        return dict.fromkeys(named.union(*usual), side)
+
+    @property
+    def sides(self) -> dict[str, int]:
+        """What each known text means. Any other is negative with `positive` alone, and otherwise rejected."""
+        named = self.spellings(0) | self.spellings(1)
+        if self.positive:
+            return named
+        return {text: side for side, family in enumerate(_USUAL_SPELLINGS) for text in family}
+
+
+class Binary(Task[BinaryConfig]):
+    """A prediction's payload is its score alone, or a tuple of its score (NaN if none) and its stated side."""
+
+    config_type = BinaryConfig
+    prediction_fields: ClassVar[dict[str, Kind]] = {"score": "number", "prediction": "name"}
+    label_kind = "name"
+    floors = ("precision", "recall", "accuracy", "f1", "roc_auc", "average_precision")
+
+    def __init__(self, config: BinaryConfig, classes: Classes) -> None:
+        super().__init__(config, classes)
+        self._sides = config.sides
+        self._unnamed_side = 0 if config.positive and not config.negative else None
+
+    def read_prediction(self, *values: Any) -> Any:
+        raw_score, stated = values
+        if absent(raw_score) and absent(stated):
+            raise Rejection("is missing, and so is `prediction`", "score", "missing_field")
+        score = np.nan
+        if not absent(raw_score):
+            score = number(raw_score, "score")
+            self.config.check_scale(score, score, "score")
+        return score if absent(stated) else (score, self._side(stated, "prediction"))
+
+    def read_label(self, value: Any) -> int:
+        return self._side(value, "label")
+
+    def read_uniform_predictions(self, *columns: list[Any]) -> list[Any] | None:
+        scores, stated = columns
+        if set(map(type, scores)) != {float} or stated.count(UNSET) != len(stated):
+            return None
+        array = np.array(scores)
+        in_scale = (array >= 0) & (array <= 1) if self.config.probability else np.isfinite(array)
+        return scores if in_scale.all() else None
+
+    def read_uniform_labels(self, column: list[Any]) -> list[Any] | None:
+        try:
+            sides = {value: self.read_label(value) for value in set(column)}
+        except (Rejection, TypeError):
+            return None
+        return list(map(sides.__getitem__, column))
+
+    def payload_bytes(self, payloads: list[Any]) -> int:
+        return 0
+
+    def prediction_array(self, payloads: list[Any]) -> Array:
+        """Each row's score and its predicted side."""
+        if set(map(type, payloads)) == {float}:
+            scores = np.array(payloads)
+            return np.column_stack((scores, scores >= self.config.cut))
+        return np.array([(p, p >= self.config.cut) if isinstance(p, float) else p for p in payloads], float)
+
+    def label_array(self, payloads: list[Any]) -> Array:
+        return np.frombuffer(bytes(payloads), np.int8)
+
+    def summarise_predictions(self, rows: Rows) -> Tables:
+        sides = rows.predictions[:, 1].astype(np.int8)
+        return {"predicted": rows.count(sides), "predicted_scores": self._by_score(*self._scored(rows, sides))}
+
+    def summarise_pairs(self, rows: Rows) -> Tables:
+        tables: Tables = {PAIRS: rows.count(2 * rows.labels + rows.predictions[:, 1].astype(np.int8))}
+        rows, scores, labels = self._scored(rows, rows.labels)
+        tables["scores"] = self._by_score(rows, scores, labels)
+        if self.config.probability:
+            errors = np.abs(labels - scores)
+            tables |= scoring.loss_tables(rows, errors**2, surprise(np.where(labels, scores, 1 - scores)))
+            tables["calibration"] = scoring.calibration_table(rows, scores, labels)
+        return tables
+
+    def report(self, summary: SeriesSummary) -> Iterator[Sample]:
+        confusion, ranking = _confusion(summary), Ranking(_labelled(summary))
+        yield m.ACCURACY(confusion.accuracy)
+        yield m.BALANCED_ACCURACY(confusion.balanced_accuracy)
+        yield m.PRECISION(confusion.precision)
+        yield m.RECALL(confusion.recall)
+        yield m.FALSE_POSITIVE_RATE(confusion.false_positive_rate)
+        yield m.F1(confusion.fbeta())
+        yield m.MCC(confusion.mcc)
+        yield m.POSITIVE_RATE(confusion.positive_rate)
+        yield from scoring.report_bounded(m.ROC_AUC, ranking.roc_auc)
+        yield from scoring.report_bounded(m.AVERAGE_PRECISION, ranking.average_precision)
+        yield from scoring.report_calibration(summary)
+        if summary.is_whole:
+            yield from self._report_whole(summary, confusion, ranking)
+
+    def profile(self, summary: SeriesSummary) -> Profile:
+        confusion, labelled = _confusion(summary), _labelled(summary)
+        profile = Profile(confusion.total, summary.total(PREDICTIONS), labelled=labelled, scores=_predicted(summary))
+        profile.add_share("accuracy", confusion.accuracy, confusion.total)
+        scoring.profile_confusion(profile, confusion)
+        scoring.profile_ranking(profile, Ranking(labelled))
+        if not len(_predicted(summary).low):
+            profile.classes = dict(zip(SIDES, summary.counts("predicted").dense(2)[0].tolist(), strict=True))
+        return profile
+
+    def report_estimates(self, summary: SeriesSummary, baseline: Profile) -> Iterator[Sample]:
+        predicted = _predicted(summary)
+        seen = baseline.labelled.counts.sum(axis=1) if baseline.labelled else np.zeros(2)
+        if not len(predicted.low) or seen.sum() < LEAST_PREDICTIONS or seen.min() < _LEAST_TO_CALIBRATE:
+            return
+        chance = np.interp(predicted.low / 2 + predicted.high / 2, *baseline.calibration)
+        expected = np.stack((1 - chance, chance))
+        cells: Array = expected @ predicted.counts.T
+        confusion = Confusion._make(cells.flat)
+        auc = Ranking(predicted._replace(counts=expected * predicted.counts.sum(axis=0))).roc_auc
+        yield m.ESTIMATES["precision"](confusion.precision)
+        yield m.ESTIMATES["recall"](confusion.recall)
+        yield m.ESTIMATES["accuracy"](confusion.accuracy)
+        yield m.ESTIMATES["roc_auc"](auc.value if auc else None)
+
+    def details(self, summary: SeriesSummary) -> dict[str, Any]:
+        tn, fp, fn, tp = _confusion(summary)
+        matrix = {"classes": SIDES, "counts": [[tn, fp], [fn, tp]]}
+        return {"curves": Ranking(_labelled(summary)).curves(), "confusion": matrix}
+
+    def headline(self) -> list[Sample]:
+        return [metric(None) for metric in (m.F1, m.PRECISION, m.RECALL, m.ACCURACY, m.ROC_AUC, m.AVERAGE_PRECISION)]
+
+    def meaning(self) -> dict[str, Any]:
+        positive = sorted(text for text, side in self._sides.items() if side)
+        return {"score_type": self.config.score_type, "positive": positive}
+
+    def counting(self) -> dict[str, Any]:
+        return {"threshold": self.config.cut}
+
+    def _side(self, value: Any, field: str) -> int:
+        text = name(value, field, self.config.max_label_length).strip().lower()
+        side = self._sides.get(text, self._unnamed_side) if text else None
+        if side is None:
+            known = "among `positive` or `negative`" if self.config.positive else "1/0, true/false or yes/no"
+            raise Rejection(f"is not {known}; name other values with the keys `positive` and `negative`", field)
+        return side
+
+    @staticmethod
+    def _scored(rows: Rows, sides: Array) -> tuple[Rows, Array, Array]:
+        unscored = np.isnan(rows.predictions[:, 0])
+        if unscored.any():
+            rows, sides = rows.take(~unscored), sides[~unscored]
+        return rows, np.ascontiguousarray(rows.predictions[:, 0]), sides
+
+    def _by_score(self, rows: Rows, scores: Array, sides: Array) -> Histograms:
+        capacities = (self.config.buckets, self.config.slice_buckets)
+        return rows.histograms(0, scores, np.stack((1 - sides, sides)), capacities, self.config.probability)
+
+    def _report_whole(self, summary: SeriesSummary, confusion: Confusion, ranking: Ranking) -> Iterator[Sample]:
+        for cell, count in enumerate(confusion):
+            yield m.CONFUSION(count, actual=SIDES[cell // 2], predicted=SIDES[cell % 2])
+        for beta in dict.fromkeys(self.config.beta):
+            yield m.FBETA(confusion.fbeta(beta), beta=f"{beta:.15g}")
+        yield from scoring.report_interval(m.ACCURACY, confusion.accuracy, confusion.total)
+        yield from scoring.report_interval(m.PRECISION, confusion.precision, confusion.tp + confusion.fp)
+        yield from scoring.report_interval(m.RECALL, confusion.recall, confusion.tp + confusion.fn)
+        if auc := ranking.roc_auc:
+            yield from scoring.report_interval(m.ROC_AUC, auc.value, ranking.roc_auc_trials(), auc.error_bound)
+        for n in dict.fromkeys(self.config.top_n):
+            if n <= ranking.positives + ranking.negatives:
+                yield m.PRECISION_AT_N(ranking.hits_in_top(n) / n, n=str(n))
+                yield m.RECALL_AT_N(ratio(ranking.hits_in_top(n), ranking.positives), n=str(n))
+        yield from scoring.report_curves(ranking)
+        unflagged, flagged = summary.counts("predicted").dense(2)[0].tolist()
+        yield m.PREDICTED_POSITIVE_RATE(ratio(flagged, flagged + unflagged))
+
+
+def _confusion(summary: SeriesSummary) -> Confusion:
+    return Confusion(*summary.counts(PAIRS).dense(4)[0].tolist())
+
+
+def _labelled(summary: SeriesSummary) -> Buckets:
+    return summary.histograms("scores", 2).buckets()
+
+
+def _predicted(summary: SeriesSummary) -> Buckets:
+    return summary.histograms("predicted_scores", 2).buckets()

@@ -1,0 +1,35 @@
+"""Numbering a monitor's classes."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from streameval.config.schema import MonitorConfig
+from streameval.decode.values import name
+from streameval.windows.series import OTHER
+
+CLASS_BITS = 15
+
+
+class Classes(Struct):
+    """Codes are stored in payloads and panes, so they are never given up. Classes past the limit share code 0."""
+
+    codes: dict[str, int] = field(default_factory=lambda: {OTHER: 0})
+    overflows: int = 0
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.codes)
+
+    def code(self, value: Any, field: str, config: MonitorConfig) -> int:
+        text = name(value, field, config.max_label_length)
+        if text not in self.codes:
+            if len(self.codes) > config.max_classes:
+                self.overflows += 1
+                return 0
+            self.codes[text] = len(self.codes)
+        return self.codes[text]
+
+    def capacity(self, config: MonitorConfig, budget: int) -> int:
+        """The buckets for each class: unless configured, they share a budget, so many classes cost no more than few."""
+        return config.class_buckets or min(max(budget // max(len(self.codes) - 1, 1), 64), config.buckets)

@@ -1,0 +1,116 @@
+"""What the tasks with scores share: their scale, their losses, and the figures of a ranking."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from streameval import metrics as m
+from streameval.config.schema import MonitorConfig
+from streameval.errors import Rejection
+from streameval.metrics import Metric, Sample
+from streameval.report.profile import COMPARED_RECALLS, Profile
+from streameval.stats.arrays import Array
+from streameval.stats.calibration import bin_of
+from streameval.stats.confusion import Confusion
+from streameval.stats.counts import Counts
+from streameval.stats.intervals import Share
+from streameval.stats.ranking import Bounded, Ranking
+from streameval.stats.sums import from_fixed, to_fixed
+from streameval.windows.summary import Rows, SeriesSummary, Tables
+
+Beta = Annotated[float, Meta(gt=0, le=1e6)]
+
+_RECALL_STEPS = np.arange(21) / 20
+_FPR_STEPS = np.sort(np.append(_RECALL_STEPS, (0.0001, 0.001, 0.01)))
+
+
+class ScoredConfig(MonitorConfig, kw_only=True):
+    score_type: Literal["probability", "raw"] = "probability"
+
+    @property
+    def probability(self) -> bool:
+        return self.score_type == "probability"
+
+    def check_scale(self, lowest: float, highest: float, field: str) -> None:
+        if self.probability and not 0 <= lowest <= highest <= 1:
+            raise Rejection("is outside [0, 1]; for logits or other scales set `score_type: raw`", field)
+
+
+class ThresholdConfig(ScoredConfig, kw_only=True):
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold is None and not self.probability:
+            raise ValueError("`score_type: raw` needs a `threshold`, since 0.5 means nothing on an unknown scale")
+        if self.probability and not 0 <= self.cut <= 1:
+            raise ValueError("`threshold` must lie in [0, 1], unless you set `score_type: raw`")
+
+    @property
+    def cut(self) -> float:
+        return 0.5 if self.threshold is None else self.threshold
+
+
+def loss_tables(rows: Rows, squared_errors: Array, log_losses: Array) -> Tables:
+    return {"losses": rows.count(0, (1, *to_fixed(squared_errors), *to_fixed(log_losses)))}
+
+
+def calibration_table(rows: Rows, probabilities: Array, outcomes: Array) -> Counts:
+    return rows.whole.count(bin_of(probabilities), (1, outcomes, *to_fixed(probabilities)))
+
+
+def report_calibration(summary: SeriesSummary) -> Iterator[Sample]:
+    scored, *sums = summary.counts("losses", 5).dense(1)[:, 0]
+    if scored:
+        yield m.BRIER_SCORE(float(from_fixed(*sums[:2]) / scored))
+        yield m.LOG_LOSS(float(from_fixed(*sums[2:]) / scored))
+    if scored and summary.is_whole:
+        sizes, outcomes, *expected = summary.counts("calibration", 4).counts.astype(np.int64)
+        if sizes.sum():
+            yield m.CALIBRATION_ERROR(float(np.abs(outcomes - from_fixed(*expected)).sum() / sizes.sum()))
+
+
+def report_bounded(metric: Metric, figure: Bounded | None, **labels: str) -> Iterator[Sample]:
+    if figure:
+        yield metric(figure.value, **labels)
+        yield m.DECLARED[f"{metric.name}_error_bound"](figure.error_bound, **labels)
+
+
+def report_interval(
+    metric: Metric, value: float | None, trials: float, slack: float = 0, **labels: str
+) -> list[Sample]:
+    if value is None:
+        return []
+    ends = Share(value, trials, slack).interval()
+    return [bound(end, **labels) for bound, end in zip(m.INTERVALS[metric], ends, strict=True)]
+
+
+def report_curves(ranking: Ranking) -> Iterator[Sample]:
+    yield m.BREAK_EVEN(ranking.break_even())
+    if ranking.positives:
+        for recall, precision in zip(_RECALL_STEPS, ranking.precision_at(_RECALL_STEPS).tolist(), strict=True):
+            yield m.PR_CURVE_PRECISION(precision, recall=f"{recall:g}")
+    if ranking.roc_auc:
+        for rate, height in zip(_FPR_STEPS, ranking.true_positive_rate_at(_FPR_STEPS).tolist(), strict=True):
+            yield m.ROC_CURVE_TPR(height, fpr=f"{rate:g}")
+
+
+def profile_confusion(profile: Profile, confusion: Confusion) -> None:
+    """Several decisions about one record rise and fall together, so no figure gets more trials than there are pairs."""
+    _, fp, fn, tp = confusion
+    profile.add_share("precision", confusion.precision, min(tp + fp, profile.pairs))
+    profile.add_share("recall", confusion.recall, min(tp + fn, profile.pairs))
+    profile.add_share("f1", confusion.fbeta(), min(tp + fp + fn, profile.pairs))
+
+
+def profile_ranking(profile: Profile, ranking: Ranking) -> None:
+    positives = min(ranking.positives, profile.pairs)
+    if auc := ranking.roc_auc:
+        # AUC is at least as certain as this many coin flips, whatever the scores (Hoeffding's bound for U-statistics).
+        profile.add_share("roc_auc", auc.value, min(positives, ranking.negatives), auc.error_bound)
+    if precision := ranking.average_precision:
+        profile.add_share("average_precision", precision.value, positives, precision.error_bound)
+        profile.add_share("break_even", ranking.break_even(), positives)
+        profile.pr_curve = ranking.precision_at(COMPARED_RECALLS)

@@ -1,0 +1,1 @@
+"""Panes, their eviction, and stream time."""

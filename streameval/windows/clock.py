@@ -1,0 +1,52 @@
+"""Stream time: the least progress of a monitor's partitions, held still while a stream is silent for too long."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from streameval.config.schema import STREAMS, MonitorConfig, Stream
+from streameval.stats.arrays import Array
+from streameval.times import END, NEVER, Micros
+
+
+class Hold(Struct):
+    """A silence that has ended, but whose backlog may still be arriving."""
+
+    at: Micros
+    until_read_to: Micros
+
+
+class StreamClock(Struct):
+    last_arrival: dict[str, Micros] = {}
+    started: Micros = NEVER
+    holds: dict[str, Hold] = {}
+
+    def observe(self, config: MonitorConfig, stream: Stream, arrivals: Array) -> None:
+        arrivals = arrivals[arrivals < END]
+        if not len(arrivals):
+            return
+        last = self.last_arrival.get(stream, self.started)
+        if (silence := config.stream(stream).max_silence) and last > NEVER:
+            steps = np.sort(np.append(arrivals[arrivals > last], last))
+            gaps = np.flatnonzero(np.diff(steps) > silence.micros)
+            if len(gaps):
+                # A stalled job sends what it owes in a burst. Moving on at its first record would expire the rest.
+                at = self.holds[stream].at if stream in self.holds else steps[gaps[0]] + silence.micros
+                self.holds[stream] = Hold(float(at), float(steps[gaps[-1] + 1] + config.lateness.micros))
+        self.last_arrival[stream] = max(self.last_arrival.get(stream, NEVER), float(arrivals.max()))
+
+    def limits(self, config: MonitorConfig, progress: dict[Stream, Micros]) -> dict[Stream, Micros]:
+        """For each stream, how far its silence lets stream time go."""
+        if self.started == NEVER:
+            self.started = min(progress.values())
+        limits = dict.fromkeys(STREAMS, math.inf)
+        for stream in STREAMS:
+            silence = config.stream(stream).max_silence
+            if stream in self.holds and (not silence or progress[stream] >= self.holds[stream].until_read_to):
+                del self.holds[stream]
+            if stream in self.holds:
+                limits[stream] = self.holds[stream].at
+            elif silence:
+                limits[stream] = self.last_arrival.get(stream, self.started) + silence.micros
+        return limits

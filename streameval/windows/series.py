@@ -1,0 +1,125 @@
+"""Numbering the series: each model, and each slice of each model.
+
+A series is 6 bits of slice field (0 for the whole model), 16 of slice value and 10 of model.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from streameval.stats.arrays import Array, distinct
+from streameval.times import NEVER, Micros
+from streameval.windows.summary import WHOLE_SERIES
+
+OTHER = "__other__"
+MISSING = "__missing__"
+MAX_SLICE_FIELDS = 62
+
+_FIELD_SIZE = WHOLE_SERIES << 16
+
+
+class SeriesName(NamedTuple):
+    model: str
+    slice_by: str = ""
+    slice: str = ""
+
+
+class Names(Struct):
+    """The values of one field that have series of their own.
+
+    A value admitted after others have overflowed may have been among them. Its predictions up to `shared_until` stay in
+    `__other__`, so that a correction always finds the series that counted the pair.
+    """
+
+    codes: dict[str, int] = field(default_factory=lambda: {OTHER: 0})
+    shared_until: dict[str, Micros] = {}
+    latest_overflow: Micros = NEVER
+    overflows: int = 0
+
+    def encode(self, values: Sequence[str | None], predicted_at: Array, limit: int) -> Array:
+        seen = dict.fromkeys(values)
+        free_codes = self._free_codes()
+        lookup: dict[str | None, int] = {}
+        for value in seen:
+            name = value or MISSING
+            if name not in self.codes and (name == MISSING or len(self.codes) - (MISSING in self.codes) <= limit):
+                self.codes[name] = next(free_codes)
+                if self.latest_overflow > NEVER:
+                    self.shared_until[name] = self.latest_overflow
+            lookup[value] = self.codes.get(name, -1)
+        if len(lookup) == 1:
+            codes = np.full(len(values), lookup[values[0]])
+        else:
+            codes = np.fromiter(map(lookup.__getitem__, values), np.int64, len(values))
+        if self.shared_until:
+            shared_until = np.full(max(self.codes.values()) + 2, NEVER)
+            shared_until[[self.codes[name] for name in self.shared_until]] = list(self.shared_until.values())
+            codes[predicted_at <= shared_until[codes]] = -1
+        overflowed = codes < 0
+        if overflowed.any():
+            self.overflows += int(overflowed.sum())
+            self.latest_overflow = max(self.latest_overflow, float(predicted_at[overflowed].max()))
+            codes[overflowed] = 0
+        return codes
+
+    def keep_only(self, used: set[int]) -> None:
+        self.codes = {name: code for name, code in self.codes.items() if code in used or name == OTHER}
+        self.shared_until = {name: until for name, until in self.shared_until.items() if name in self.codes}
+
+    def _free_codes(self) -> Iterator[int]:
+        taken = set(self.codes.values())
+        yield from (code for code in count() if code not in taken)
+
+
+class SeriesIndex(Struct):
+    models: Names = field(default_factory=Names)
+    slices: dict[str, Names] = {}
+    """Every slice field ever configured, in the order in which stored predictions hold their values."""
+    latest: dict[int, Micros] = {}
+    """For each live series, the time of its latest row."""
+
+    def field_range(self, slice_by: str) -> tuple[int, int]:
+        first = (list(self.slices).index(slice_by) + 1) * _FIELD_SIZE
+        return first, first + _FIELD_SIZE
+
+    def of_slice(self, slice_by: str, models: Array, values: Array) -> Array:
+        series: Array = self.field_range(slice_by)[0] + values * WHOLE_SERIES + models
+        return series
+
+    def touch(self, series: Array, times: Array) -> None:
+        found, place = distinct(series)
+        latest = np.full(len(found), NEVER)
+        np.maximum.at(latest, place, times)
+        for one, time in zip(found.tolist(), latest.tolist(), strict=True):
+            self.latest[one] = max(time, self.latest.get(one, NEVER))
+
+    def forget_before(self, time: Micros) -> None:
+        if min(self.latest.values(), default=time) < time:
+            self._keep({series: latest for series, latest in self.latest.items() if latest >= time})
+
+    def forget_field(self, slice_by: str) -> None:
+        first, stop = self.field_range(slice_by)
+        self._keep({series: latest for series, latest in self.latest.items() if not first <= series < stop})
+
+    def names(self) -> dict[int, SeriesName]:
+        models = {code: name for name, code in self.models.codes.items()}
+        values = {
+            self.field_range(slice_by)[0] + code * WHOLE_SERIES: (slice_by, name)
+            for slice_by, names in self.slices.items()
+            for name, code in names.codes.items()
+        }
+        named = {
+            series: SeriesName(models[series % WHOLE_SERIES], *values.get(series - series % WHOLE_SERIES, ()))
+            for series in self.latest
+        }
+        return dict(sorted(named.items(), key=lambda item: item[1]))
+
+    def _keep(self, latest: dict[int, Micros]) -> None:
+        self.latest = latest
+        self.models.keep_only({series % WHOLE_SERIES for series in latest})
+        for slice_by, names in self.slices.items():
+            first, stop = self.field_range(slice_by)
+            names.keep_only({(series - first) // WHOLE_SERIES for series in latest if first <= series < stop})
