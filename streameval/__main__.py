@@ -1,0 +1,4 @@
+from streameval.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`streameval check`: would the daemon work on these topics?"""

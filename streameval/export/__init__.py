@@ -1,0 +1,1 @@
+"""Prometheus text, JSON, the table and HTTP."""

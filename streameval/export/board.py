@@ -1,0 +1,71 @@
+"""Where the monitors' threads leave their snapshots, and HTTP threads read them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from importlib.metadata import version
+from typing import Any
+
+from streameval import metrics as m
+from streameval.export.as_json import sample_json
+from streameval.export.prometheus import render
+from streameval.metrics import Sample
+from streameval.report.snapshot import Snapshot, WindowReport
+from streameval.times import END, NEVER, SECOND, Micros
+
+_TREND_POINTS = 360
+_TREND_STEP: Micros = 5 * SECOND
+
+
+class Board:
+    """Publishing replaces one reference, so a reader never waits for a monitor."""
+
+    def __init__(self, monitors: Iterable[str]) -> None:
+        self._snapshots: dict[str, Snapshot | None] = dict.fromkeys(monitors)
+        self._trends: dict[str, deque[tuple[Micros, list[Sample]]]] = {
+            name: deque(maxlen=_TREND_POINTS) for name in self._snapshots
+        }
+        self.daemon_samples: Callable[[], list[Sample]] = list
+        self.why_unhealthy: Callable[[], str | None] = lambda: None
+        self.why_not_ready: Callable[[], str | None] = lambda: None
+        self._build_info = m.BUILD_INFO(1, version=version("streameval"))
+        self._rendering = threading.Lock()
+        self._rendered: tuple[list[WindowReport], bytes] = ([], b"")
+
+    def publish(self, snapshot: Snapshot) -> None:
+        self._snapshots[snapshot.monitor] = snapshot
+        trend = self._trends[snapshot.monitor]
+        if NEVER < snapshot.time < END and (not trend or snapshot.time >= trend[-1][0] + _TREND_STEP):
+            wanted = [(sample.metric, sample.labels.items()) for sample in snapshot.task.headline()]
+            metrics = {metric for metric, _ in wanted}
+            candidates = (sample for sample in snapshot.samples() if sample.metric in metrics)
+            points = [
+                s for s in candidates if any(s.metric is one and labels <= s.labels.items() for one, labels in wanted)
+            ]
+            trend.append((snapshot.time, points))
+
+    @property
+    def snapshots(self) -> dict[str, Snapshot]:
+        return {name: snapshot for name, snapshot in self._snapshots.items() if snapshot}
+
+    def trends(self, monitor: str) -> list[dict[str, Any]]:
+        """The headline figures of the last half hour or so, kept in memory for the status page."""
+        series: dict[object, dict[str, Any]] = {}
+        for time, samples in list(self._trends[monitor]):
+            for sample in samples:
+                key = (sample.metric, *sample.labels.values())
+                if key not in series:
+                    series[key] = {"name": sample.metric.name, "labels": sample_json(sample)["labels"], "points": []}
+                series[key]["points"].append((time / SECOND, sample.value))
+        return list(series.values())
+
+    def metrics_page(self) -> bytes:
+        """The windows' part is most of the page, and is rendered again only when a window has been refreshed."""
+        with self._rendering:
+            snapshots = self.snapshots.values()
+            windows = [window for snapshot in snapshots for window in snapshot.windows]
+            if windows != self._rendered[0]:
+                self._rendered = (windows, render(sample for window in windows for sample in window.samples))
+            page = self._rendered[1]
+        streams = [sample for snapshot in snapshots for sample in snapshot.stream_samples]
+        return page + render([*streams, *self.daemon_samples(), self._build_info], with_process=True)

@@ -1,0 +1,149 @@
+"""The read-only HTTP server. It runs on an event loop of its own, so a slow client holds nothing but its socket."""
+
+import asyncio
+import base64
+import hmac
+import ssl
+import threading
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from streameval.config.schema import Address, HttpConfig
+from streameval.errors import ConfigError, Failure
+from streameval.export.as_json import details_json, monitor_json, sample_json
+from streameval.export.board import Board
+from streameval.export.prometheus import CONTENT_TYPE
+from streameval.report.snapshot import Snapshot
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+_PAGE = {"/": ("index.html", "text/html"), "/status.js": ("status.js", "text/javascript")}
+_PAGE |= {"/charts.js": ("charts.js", "text/javascript"), "/status.css": ("status.css", "text/css")}
+_PROBES = ("/-/healthy", "/-/ready")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Server:
+    def __init__(self, board: Board, listen: Address, config: HttpConfig) -> None:
+        self._board = board
+        self._token = config.bearer_token
+        self._loop = asyncio.new_event_loop()
+        self._runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=0.1)
+        tls = _tls(config)
+        try:
+            self._loop.run_until_complete(self._runner.setup())
+            self._loop.run_until_complete(web.TCPSite(self._runner, *listen, ssl_context=tls).start())
+        except OSError as error:
+            self._loop.close()
+            raise Failure(f"cannot listen on {listen.host}:{listen.port}: {error.strerror}") from None
+        host = f"[{listen.host}]" if ":" in listen.host else listen.host
+        self.url = f"http{'s' if tls else ''}://{host}:{self._runner.addresses[0][1]}"
+        self._thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _application(self) -> web.Application:
+        board = self._board
+
+        @web.middleware
+        async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+            if request.path not in _PROBES and not self._is_authorised(request):
+                raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Bearer, Basic realm="streameval"'})
+            response = await handler(request)
+            response.headers.update(_HEADERS)
+            return response
+
+        app = web.Application(middlewares=[guard])
+        app.router.add_get("/metrics", _computed(lambda request: board.metrics_page(), CONTENT_TYPE))
+        app.router.add_get("/-/healthy", _probe(lambda: board.why_unhealthy()))
+        app.router.add_get("/-/ready", _probe(lambda: board.why_not_ready()))
+        app.router.add_get("/api/v1/monitors", _json(self._monitors))
+        app.router.add_get("/api/v1/monitors/{name}", _json(lambda request: monitor_json(self._snapshot(request))))
+        app.router.add_get("/api/v1/monitors/{name}/details", _json(self._details))
+        app.router.add_get("/api/v1/monitors/{name}/trends", _json(self._trends))
+        for route, (name, content_type) in _PAGE.items():
+            app.router.add_get(route, _static(name, content_type))
+        return app
+
+    def _is_authorised(self, request: web.Request) -> bool:
+        """A browser cannot send a bearer token, so the token also works as the password of basic authentication."""
+        if self._token is None:
+            return True
+        scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+        credential = offered.encode(errors="replace")
+        if scheme.lower() == "basic":
+            try:
+                credential = base64.b64decode(credential).partition(b":")[2]
+            except ValueError:
+                return False
+        return scheme.lower() in ("basic", "bearer") and hmac.compare_digest(credential, self._token.value.encode())
+
+    def _snapshot(self, request: web.Request) -> Snapshot:
+        snapshot = self._board.snapshots.get(request.match_info["name"])
+        if snapshot is None:
+            raise web.HTTPNotFound(text="no such monitor; see /api/v1/monitors\n")
+        return snapshot
+
+    def _monitors(self, request: web.Request) -> Any:
+        return {
+            "monitors": [{"name": name, "task": one.task.config.task} for name, one in self._board.snapshots.items()],
+            "ready": self._board.why_not_ready() is None,
+            "samples": [sample_json(sample) for sample in self._board.daemon_samples()],
+        }
+
+    def _details(self, request: web.Request) -> Any:
+        details = details_json(self._snapshot(request), request.query.get("window"), request.query.get("model"))
+        if request.query.get("class_curves") == "false":
+            details = [{key: value for key, value in detail.items() if key != "class_curves"} for detail in details]
+        return {"details": details}
+
+    def _trends(self, request: web.Request) -> Any:
+        return {"trends": self._board.trends(self._snapshot(request).monitor)}
+
+
+def _computed(make: Callable[[web.Request], bytes], content_type: str) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        body = await asyncio.to_thread(make, request)
+        return web.Response(body=body, headers={"Content-Type": content_type})
+
+    return handle
+
+
+def _json(make: Callable[[web.Request], Any]) -> Handler:
+    return _computed(lambda request: msgspec.json.encode(make(request)), "application/json")
+
+
+def _static(name: str, content_type: str) -> Handler:
+    return _computed(lambda _: (files(__package__) / "page" / name).read_bytes(), f"{content_type}; charset=utf-8")
+
+
+def _probe(why_not: Callable[[], str | None]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        reason = why_not()
+        return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
+
+    return handle
+
+
+def _tls(config: HttpConfig) -> ssl.SSLContext | None:
+    if not config.tls_certfile:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(config.tls_certfile, config.tls_keyfile, password="")
+    except OSError as error:
+        raise ConfigError(f"http.tls_certfile: cannot load {config.tls_certfile} and its key: {error}") from None
+    return context

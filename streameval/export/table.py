@@ -1,0 +1,138 @@
+"""A snapshot as tables for a terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from streameval import metrics as m
+from streameval.config.schema import STREAMS
+from streameval.metrics import Sample
+from streameval.report.compare import compare_with_busiest
+from streameval.report.snapshot import Snapshot, WindowReport
+from streameval.state.counters import OUTCOMES
+from streameval.times import END, NEVER, iso
+
+_MAX_ROWS = 100
+_PLACE = ("monitor", "model", "window", "slice_by", "slice", "class")
+_INTERVAL_ENDS = {end: metric for metric, ends in m.INTERVALS.items() for end in ends}
+_NOT_LISTED = {m.CONFUSION, m.PR_CURVE_PRECISION, m.ROC_CURVE_TPR, *_INTERVAL_ENDS}
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Users' text, with nothing in it that a terminal or rich would act on."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text)), style)
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], numeric: bool = True) -> Table:
+    made = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
+    for at, name in enumerate(header):
+        made.add_column(plain(name), justify="right" if at and numeric else "left", overflow="fold")
+    listed = list(rows)
+    for row in listed[:_MAX_ROWS]:
+        made.add_row(*map(plain, row))
+    if len(listed) > _MAX_ROWS:
+        made.caption = f"and {len(listed) - _MAX_ROWS} more; see --format json"
+    return made
+
+
+def tables(snapshot: Snapshot) -> Iterator[RenderableType]:
+    as_of = f", as of {iso(snapshot.time)}" if NEVER < snapshot.time < END else ""
+    for window in snapshot.windows:
+        if window.models:
+            yield _models(f"{snapshot.monitor}: window {window.name}{as_of}", window)
+            for model in window.models:
+                yield from _parts(snapshot, window, model)
+            yield from _comparisons(window)
+    yield _streams(snapshot.stream_samples)
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def _title(sample: Sample, name: str | None = None) -> str:
+    details = [
+        value if key == "average" else f"{key}={value}" for key, value in sample.labels.items() if key not in _PLACE
+    ]
+    return " ".join([name or sample.metric.name.removeprefix("slice_").removeprefix("class_"), *details])
+
+
+def _models(title: str, window: WindowReport) -> Table:
+    cells: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    intervals: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for sample in window.samples:
+        model, name = sample.labels["model"], sample.metric.name
+        if "slice" in sample.labels or "class" in sample.labels:
+            continue
+        if sample.metric in _INTERVAL_ENDS:
+            intervals[_title(sample, _INTERVAL_ENDS[sample.metric].name), model].append(_number(sample.value))
+        elif name.endswith("_error_bound"):
+            bounded = cells[_title(sample, name.removesuffix("_error_bound"))]
+            if model in bounded and (sample.value or 0) >= 5e-5:
+                bounded[model] += f" ±{sample.value:.4f}"
+        elif sample.metric not in _NOT_LISTED:
+            cells[_title(sample)][model] = _number(sample.value)
+    header = ["", *(heading for model in window.models for heading in (model, "95% interval")[: 1 + bool(intervals)])]
+    rows = []
+    for name, by_model in cells.items():
+        columns = ((by_model.get(model, "–"), " – ".join(intervals.get((name, model), ()))) for model in window.models)
+        rows.append([name, *(cell for column in columns for cell in column[: 1 + bool(intervals)])])
+    return table(title, header, rows)
+
+
+def _parts(snapshot: Snapshot, window: WindowReport, model: str) -> Iterator[Table]:
+    headline = ["window_pairs", *(_title(sample) for sample in snapshot.task.headline()[:4])]
+    matrix: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    classes: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    slices: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for sample in (sample for sample in window.samples if sample.labels["model"] == model):
+        labels, value = sample.labels, _number(sample.value)
+        if sample.metric is m.CONFUSION:
+            matrix[labels["actual"]][labels["predicted"]] = value
+        elif "class" in labels and not sample.metric.name.endswith("_error_bound"):
+            classes[labels["class"]][_title(sample)] = value
+        elif "slice" in labels and _title(sample) in headline:
+            slices[f"{labels['slice_by']} = {labels['slice']}"][_title(sample)] = value
+    for title, corner, rows in (
+        ("confusion", "actual \\ predicted", matrix),
+        ("classes", "", dict(sorted(classes.items()))),
+        ("slices", "", slices),
+    ):
+        columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+        if rows and len(columns) <= 12:
+            lines = ([name, *(row.get(column, "–") for column in columns)] for name, row in rows.items())
+            yield table(f"{model}: {title}", [corner, *columns], lines)
+
+
+def _comparisons(window: WindowReport) -> Iterator[RenderableType]:
+    for comparison in compare_with_busiest(window.profiles):
+        rows = (
+            [name, f"{d['value']:+.4f}", f"{d['lower']:+.4f} – {d['upper']:+.4f}", "within noise" * d["within_noise"]]
+            for name, d in comparison["differences"].items()
+        )
+        yield table(
+            f"{comparison['model']} against {comparison['against']}", ["", "difference", "95% interval", ""], rows
+        )
+        yield plain(" ".join(comparison["notes"]))
+        yield Text()
+
+
+def _streams(samples: list[Sample]) -> Table:
+    counts = {
+        (sample.labels.get("stream"), sample.labels.get("outcome", sample.metric.name)): sample.value
+        for sample in samples
+    }
+    columns = {outcome: outcome for outcome in OUTCOMES} | {
+        "waiting": m.WAITING_RECORDS.name,
+        "unmatched": m.UNMATCHED.name,
+    }
+    rows = ([stream, *(_number(counts[stream, key]) for key in columns.values())] for stream in STREAMS)
+    return table("records", ["", *columns], rows)

@@ -1,0 +1,1 @@
+"""Raw messages from Kafka or files, and each partition's progress."""
