@@ -9,6 +9,7 @@ from streameval.decode.values import name
 from streameval.windows.series import OTHER
 
 CLASS_BITS = 15
+_BUCKET_BUDGET = 65_536
 
 
 class Classes(Struct):
@@ -30,6 +31,6 @@ class Classes(Struct):
             self.codes[text] = len(self.codes)
         return self.codes[text]
 
-    def capacity(self, config: MonitorConfig, budget: int) -> int:
+    def capacity(self, config: MonitorConfig) -> int:
         """The buckets for each class: unless configured, they share a budget, so many classes cost no more than few."""
-        return config.class_buckets or min(max(budget // max(len(self.codes) - 1, 1), 64), config.buckets)
+        return config.class_buckets or min(max(_BUCKET_BUDGET // max(len(self.codes) - 1, 1), 64), config.buckets)

@@ -24,7 +24,6 @@ from streameval.tasks.detection_matching import AREAS, COCO_THRESHOLDS, RECALL_D
 from streameval.tasks.detection_records import DETECTION, BoxReader, DetectionConfig
 from streameval.windows.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Summary, Tables
 
-_BUCKET_BUDGET = 32_768
 _RECALLS = {"coco": COCO_RECALLS, "voc": None, "voc2007": VOC_2007_RECALLS}
 
 
@@ -59,7 +58,7 @@ class Detection(Task[DetectionConfig]):
         return {"predicted": items.count(detections["code"], [scores >= self.config.cut]), "predicted_scores": by_score}
 
     def summarise_pairs(self, rows: Rows) -> Tables:
-        capacity = self.classes.capacity(self.config, _BUCKET_BUDGET)
+        capacity = self.classes.capacity(self.config)
         capacities = (capacity, min(capacity, self.config.slice_buckets))
         return Summary.merge(
             [Summary(Matching(part, self.config).tables(capacities)) for part in in_parts(rows)]

@@ -23,7 +23,6 @@ MAX_CLASSES_IN_GAUGES = 20
 BACKGROUND = (1 << CLASS_BITS) - 1
 """The code of no class, in a confusion matrix of boxes."""
 
-_BUCKET_BUDGET = 65_536
 _SCORED_ROWS = 1 << CLASS_BITS
 
 
@@ -130,10 +129,6 @@ def ranking_tables(
     by_score = rows.items(owners).histograms(scores["code"], scores["score"], counts, (capacity, 0), probability)
     totals = Counts.merge([rows.count(_SCORED_ROWS), rows.items(labelled_rows).count(codes)])
     return {"class_scores": by_score, "ranked": totals}
-
-
-def class_capacity(classes: Classes, config: scoring.ScoredConfig) -> int:
-    return classes.capacity(config, _BUCKET_BUDGET)
 
 
 class Rankings:

@@ -84,7 +84,7 @@ class Multiclass(Task[MulticlassConfig]):
         # Among equal scores the class listed later ranks higher, as in scikit-learn's top-k accuracy.
         ahead = (values > truth[owners]) | ((values == truth[owners]) & (np.arange(len(values)) > true_at[owners]))
         tables["ranks"] = rows.count(np.where(true_at >= 0, np.bincount(owners[ahead], minlength=len(rows)), _UNRANKED))
-        positives, capacity = (rows.labels, np.arange(len(rows))), many.class_capacity(self.classes, self.config)
+        positives, capacity = (rows.labels, np.arange(len(rows))), self.classes.capacity(self.config)
         tables |= many.ranking_tables(rows, scores, owners, hits, positives, capacity, self.config.probability)
         if self.config.probability:
             squared_errors = np.bincount(owners, (values - hits) ** 2, len(rows)) + (true_at < 0)

@@ -78,7 +78,7 @@ class Multilabel(Task[MultilabelConfig]):
             rows.items(label_owners).count(codes, (0, 0, 1)),
         ]
         tables: Tables = {PAIRS: rows.count(0, (1, mistakes == 0)), "tally": Counts.merge(tally)}
-        capacity, probability = many.class_capacity(self.classes, self.config), self.config.probability
+        capacity, probability = self.classes.capacity(self.config), self.config.probability
         tables |= many.ranking_tables(rows, scores, owners, hits, (codes, label_owners), capacity, probability)
         if probability:
             tables |= scoring.loss_tables(items, (values - hits) ** 2, surprise(np.where(hits, values, 1 - values)))

@@ -1,0 +1,56 @@
+"""The engine, driven by hand with times in seconds."""
+
+import json
+
+import numpy as np
+
+from streameval.config.load import parse_monitor
+from streameval.decode.messages import Messages
+from streameval.export.prometheus import render
+from streameval.monitor import Engine
+from streameval.state.store import MemoryStore
+from streameval.times import SECOND
+from tests.support.daemon import Page
+
+T0 = 1_772_359_200
+"""2026-03-01T10:00:00Z."""
+WALL = (T0 + 400 * 86400) * SECOND
+
+
+class Driven:
+    def __init__(self, task="binary", store=None, cache_bytes=1 << 26, avro=None, **keys):
+        self.store = store or MemoryStore()
+        self._keys = {"name": "m", "task": task, "windows": ["all"]} | keys
+        self._cache_bytes = cache_bytes
+        self.engine = Engine(parse_monitor(self._keys), self.store, cache_bytes, avro)
+
+    def send(self, stream, records, arrivals=None):
+        """Records are dicts, bytes, None, or (key, value, headers). They reach Kafka at `arrivals`, or else at T0."""
+        keys, values, headers = zip(*(r if isinstance(r, tuple) else (None, r, None) for r in records), strict=True)
+        values = [json.dumps(value).encode() if isinstance(value, dict) else value for value in values]
+        times = np.rint(np.broadcast_to(T0 if arrivals is None else arrivals, len(values)) * SECOND)
+        self.engine.read(stream, Messages(values, lambda at: f"offset {at}", times, keys, headers), WALL)
+        self.engine.spill_if_full()
+        return self
+
+    def pairs(self, predictions, labels, at=None):
+        """Each prediction with its label, under new ids."""
+        first = self.engine.state.counters.records["predictions"]["accepted"]
+        self.send("predictions", [{"id": n} | one for n, one in enumerate(predictions, first)], at)
+        return self.send("labels", [{"id": n} | one for n, one in enumerate(labels, first)], at)
+
+    def advance(self, seconds):
+        self.engine.advance(float(round(seconds * SECOND)))
+        return self
+
+    def restarted(self, **edits):
+        self.engine.checkpoint()
+        return Driven(store=self.store, cache_bytes=self._cache_bytes, **self._keys | edits)
+
+    @property
+    def page(self):
+        return Page(render(self.engine.report().samples()).decode())
+
+    @property
+    def last_rejection(self):
+        return str(self.engine.report().rejections[-1])

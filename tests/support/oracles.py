@@ -1,0 +1,226 @@
+"""For each task: random records, and what scikit-learn or pycocotools makes of some pairs of them."""
+
+import contextlib
+import io
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from sklearn import metrics as sk
+
+CLASSES = ["a", "b", "c", "d"]
+AVERAGES = ("macro", "micro", "weighted")
+COCO_FIGURES = {
+    **{
+        name: ("mean_average_precision", ("iou", iou), ("area", area))
+        for name, iou, area in [("ap", "0.50:0.95", "all"), ("ap50", "0.50", "all"), ("ap75", "0.75", "all")]
+        + [(f"ap_{area}", "0.50:0.95", area) for area in ("small", "medium", "large")]
+    },
+    **{f"ar{n}": ("mean_average_recall", ("area", "all"), ("max_detections", n)) for n in (1, 10, 100)},
+    **{f"ar_{a}": ("mean_average_recall", ("area", a), ("max_detections", 100)) for a in ("small", "medium", "large")},
+}
+
+
+class Oracle(NamedTuple):
+    keys: dict
+    label_field: str
+    default_label: object
+    make: object
+    """From a random generator to a prediction's fields and some differing labels for it."""
+    figures: object
+    """From predictions and labels to {(metric, *label pairs): value or None}."""
+
+
+def assert_figures(page, expected, tolerance=1e-9, **labels):
+    for (name, *more), value in expected.items():
+        wanted = None if value is None or np.isnan(value) else pytest.approx(value, abs=tolerance, rel=tolerance)
+        assert page(name, **dict(more), **labels) == wanted, (name, more, labels)
+
+
+def quietly(function):
+    def call(*arguments):
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            return function(*arguments)
+
+    return call
+
+
+def _ranking(truth, scores, *labels, prefix=""):
+    return {
+        (f"{prefix}roc_auc", *labels): sk.roc_auc_score(truth, scores) if 0 < sum(truth) < len(truth) else None,
+        (f"{prefix}average_precision", *labels): sk.average_precision_score(truth, scores) if any(truth) else None,
+    }
+
+
+@quietly
+def binary_figures(predictions, truth):
+    scores = np.array([one["score"] for one in predictions])
+    flagged, both = scores >= 0.5, len(set(truth)) == 2
+    return _ranking(truth, scores) | {
+        ("accuracy",): sk.accuracy_score(truth, flagged),
+        ("balanced_accuracy",): sk.balanced_accuracy_score(truth, flagged) if both else None,
+        ("precision",): sk.precision_score(truth, flagged, zero_division=np.nan),
+        ("recall",): sk.recall_score(truth, flagged, zero_division=np.nan),
+        ("fbeta", ("beta", 2)): sk.fbeta_score(truth, flagged, beta=2, zero_division=np.nan),
+        ("mcc",): sk.matthews_corrcoef(truth, flagged) if both and len(set(flagged)) == 2 else None,
+        ("brier_score",): sk.brier_score_loss(truth, scores, labels=[0, 1]),
+        ("log_loss",): sk.log_loss(truth, scores, labels=[0, 1]),
+    }
+
+
+def _many_class_figures(truth, flagged, scores):
+    """From indicator matrices with a column for each of CLASSES."""
+    figures, seen = {}, np.flatnonzero((truth | flagged).any(axis=0))
+    for average in AVERAGES if len(seen) else ():
+        *means, _ = sk.precision_recall_fscore_support(truth, flagged, labels=seen, average=average, zero_division=0)
+        has_weight = average != "weighted" or truth.any()
+        defined = (flagged.any(), truth.any(), True) if average == "micro" else (has_weight,) * 3
+        for name, value, is_defined in zip(("precision", "recall", "f1"), means, defined, strict=True):
+            figures[name, ("average", average)] = value if is_defined else None
+    for at, name in enumerate(CLASSES):
+        figures |= _ranking(truth[:, at], scores[:, at], ("class", name), prefix="class_")
+    for metric in ("roc_auc", "average_precision"):
+        by_class = np.array([figures[f"class_{metric}", ("class", name)] for name in CLASSES], float)
+        known = ~np.isnan(by_class)
+        for average, weights in (("macro", known), ("weighted", truth.sum(axis=0))):
+            figures[metric, ("average", average)] = (
+                np.average(by_class[known], weights=weights[known]) if known.any() else None
+            )
+    return figures | _ranking(truth.ravel(), scores.ravel(), ("average", "micro"))
+
+
+def _score_matrix(predictions):
+    return np.array([[one["scores"][name] for name in CLASSES] for one in predictions])
+
+
+@quietly
+def multiclass_figures(predictions, labels):
+    scores, truth = _score_matrix(predictions), np.array([CLASSES.index(label) for label in labels])
+    picked, every, one_hot = scores.argmax(axis=1), range(len(CLASSES)), np.eye(len(CLASSES), dtype=bool)
+    return _many_class_figures(one_hot[truth], one_hot[picked], scores) | {
+        ("accuracy",): sk.accuracy_score(truth, picked),
+        ("balanced_accuracy",): sk.balanced_accuracy_score(truth, picked),
+        ("mcc",): sk.matthews_corrcoef(truth, picked) if min(len(set(truth)), len(set(picked))) > 1 else None,
+        ("top_k_accuracy", ("k", 2)): sk.top_k_accuracy_score(truth, scores, k=2, labels=every),
+        ("fbeta", ("beta", 2), ("average", "macro")): sk.fbeta_score(truth, picked, beta=2, average="macro"),
+        ("log_loss",): sk.log_loss(truth, scores, labels=every),
+        ("brier_score",): sk.brier_score_loss(truth, scores, labels=every),
+    }
+
+
+@quietly
+def multilabel_figures(predictions, labels):
+    scores, truth = _score_matrix(predictions), np.array([[name in label for name in CLASSES] for label in labels])
+    return _many_class_figures(truth, scores >= 0.5, scores) | {
+        ("accuracy",): sk.accuracy_score(truth, scores >= 0.5),
+        ("log_loss",): sk.log_loss(truth.ravel(), scores.ravel(), labels=[False, True]),
+    }
+
+
+@quietly
+def regression_figures(predictions, labels):
+    values, truth = np.array([one["value"] for one in predictions]), np.array(labels)
+    return {
+        ("mean_absolute_error",): sk.mean_absolute_error(truth, values),
+        ("mean_squared_error",): sk.mean_squared_error(truth, values),
+        ("root_mean_squared_error",): np.sqrt(sk.mean_squared_error(truth, values)),
+        ("mean_error",): (values - truth).mean(),
+        ("r2",): sk.r2_score(truth, values) if np.ptp(truth) else None,
+    }
+
+
+@quietly
+def coco_evaluation(predictions, labels):
+    """Ready for `evaluate` and `accumulate`."""
+    names = sorted({box["class"] for boxes in (*labels, *(one["detections"] for one in predictions)) for box in boxes})
+    codes = {name: code for code, name in enumerate(names)}
+
+    def dataset(images):
+        boxes = [(image, box) for image, listed in enumerate(images) for box in listed]
+        coco = COCO()
+        coco.dataset = {
+            "images": [{"id": image} for image in range(len(images))],
+            "categories": [{"id": code, "name": name} for name, code in codes.items()],
+            "annotations": [
+                {"id": n, "image_id": image, "category_id": codes[box["class"]], "iscrowd": 0}
+                | {"area": box["bbox"][2] * box["bbox"][3]}
+                | box
+                for n, (image, box) in enumerate(boxes, 1)
+            ],
+        }
+        coco.createIndex()
+        return coco
+
+    return COCOeval(dataset(labels), dataset([one["detections"] for one in predictions]), "bbox")
+
+
+@quietly
+def detection_figures(predictions, labels):
+    if not any(labels):
+        return dict.fromkeys(COCO_FIGURES.values())
+    evaluation = coco_evaluation(predictions, labels)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    return {
+        key: None if value < 0 else value for key, value in zip(COCO_FIGURES.values(), evaluation.stats, strict=True)
+    }
+
+
+def scene(rng, classes=CLASSES, objects=5, strays=4):
+    """An image's detections and objects, with crowds, stated areas, overlapping objects and repeated detections."""
+
+    def box():
+        return np.append(rng.uniform(0, 150, 2), rng.choice([20, 60, 130]) * rng.uniform(0.6, 1.5, 2))
+
+    truth, found = [], []
+    for _ in range(rng.integers(objects + 1)):
+        name, bbox = str(rng.choice(classes)), box()
+        if truth and rng.random() < 0.3:
+            name, bbox = truth[-1]["class"], np.array(truth[-1]["bbox"]) * rng.uniform(0.93, 1.07, 4)
+        area = {"area": float(bbox[2] * bbox[3] * rng.uniform(0.4, 1))} if rng.random() < 0.5 else {}
+        truth.append({"class": name, "bbox": bbox.tolist(), "iscrowd": int(rng.random() < 0.1)} | area)
+        found += [
+            (name, np.abs(bbox + rng.normal(0, 0.07 * bbox[2], 4)), rng.beta(3, 2)) for _ in range(rng.integers(3))
+        ]
+    found += [(str(rng.choice(classes)), box(), rng.beta(1, 4)) for _ in range(rng.integers(strays + 1))]
+    return {
+        "detections": [{"class": name, "bbox": bbox.tolist(), "score": score} for name, bbox, score in found]
+    }, truth
+
+
+def _detection_records(rng):
+    prediction, truth = scene(rng)
+    return prediction, [truth, truth[1:], scene(rng)[1]]
+
+
+def _scores(values):
+    return {"scores": dict(zip(CLASSES, values.tolist(), strict=True))}
+
+
+ORACLES = {
+    "binary": Oracle(
+        {"beta": [2]}, "label", 0, lambda rng: ({"score": round(rng.random(), 1)}, [0, 1]), binary_figures
+    ),
+    "multiclass": Oracle(
+        {"top_k": [2], "beta": [2]},
+        "label",
+        "a",
+        lambda rng: (_scores(rng.dirichlet([1] * 4)), CLASSES),
+        multiclass_figures,
+    ),
+    "multilabel": Oracle(
+        {},
+        "label",
+        [],
+        lambda rng: (_scores(rng.random(4).round(1)), [[c for c in CLASSES if rng.random() < 0.4] for _ in range(3)]),
+        multilabel_figures,
+    ),
+    "regression": Oracle(
+        {}, "label", 0, lambda rng: ({"value": rng.normal()}, rng.normal(size=3).tolist()), regression_figures
+    ),
+    "detection": Oracle({"box_format": "xywh"}, "objects", [], _detection_records, detection_figures),
+}
