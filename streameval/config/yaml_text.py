@@ -54,6 +54,7 @@ def parse_yaml(source: bytes | str, origin: str) -> Any:
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         if "flow" in str(error.context):
             hint += "; inside {…} or […], put quotes around a value that holds [ ] { } or a comma"
-        raise ConfigError(f"{origin}{place}: {error.problem}{hint}") from None
+        problem = re.sub(r" (alias|tag|tag handle) '.*", r" \1; put quotes around the value", str(error.problem))
+        raise ConfigError(f"{origin}{place}: {problem}{hint}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{origin}: this is not UTF-8 text; save it as UTF-8") from None

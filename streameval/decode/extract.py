@@ -47,7 +47,7 @@ class Extractor:
             self._getters = {text: attrgetter(name) for name, text in names.items()}
 
     def extract(self, messages: Messages) -> Extracted:
-        if self._is_flat and not messages.parsed and self._within_limits(messages.values):
+        if self._is_flat and not messages.parsed:
             return self._extract_flat(messages)
         result = Extracted({path.text: [] for path in self._paths}, [])
         self._extract_each(messages, list(range(len(messages.values))), result)
@@ -72,7 +72,10 @@ class Extractor:
 
     def likely_format(self, messages: Messages, at: int) -> str | None:
         """Another `format` that would suit a message in which a field was missing."""
-        likely = likely_envelope(self.documents(messages, at)[0], _headers(messages, at))
+        try:
+            likely = likely_envelope(self.documents(messages, at)[0], _headers(messages, at))
+        except Rejection:  # a fault in a field that the fast path passes over
+            return None
         return likely if self._format in ("json", "connect") and likely != self._format else None
 
     def _within_limits(self, values: list[Any]) -> bool:
@@ -85,7 +88,10 @@ class Extractor:
     def _extract_flat(self, messages: Messages) -> Extracted:
         records: list[Any] = []
         refused = []
-        remaining = map(self._decode_flat, messages.values)
+        values = messages.values
+        if not self._within_limits(values):  # those that are not take the slow path, and their neighbours do not
+            values = [value if self._within_limits([value]) else b"" for value in values]
+        remaining = map(self._decode_flat, values)
         while True:
             try:
                 records.extend(remaining)

@@ -100,7 +100,7 @@ class ConfluentClient:
     def poll(self, timeout_seconds: float) -> list[Fetched]:
         with self._as_unavailable():
             records = self._consumer.consume(client.MAX_RECORDS, timeout_seconds)
-            if list(map(Message.error, records)).count(None) != len(records):
+            if any(map(Message.error, records)):
                 errors = [error for error in map(Message.error, records) if error is not None]
                 # Reading needs no group, so a cluster that grants none is still read.
                 if fatal := [error for error in errors if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED]:

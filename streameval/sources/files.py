@@ -43,6 +43,8 @@ class RecordFile:
 
     @property
     def bytes_read(self) -> int:
+        if self._raw.closed:
+            return self.size
         return self._raw.tell() if self._raw.seekable() else 0
 
     def close(self) -> None:
@@ -53,8 +55,8 @@ class RecordFile:
             if self._kind == ".parquet":
                 yield from self._parsed(enumerate(self._parquet_rows(), 1), "row")
             elif self._kind in (".csv", ".tsv"):
-                text = io.TextIOWrapper(self._content, "utf-8-sig", newline="")
-                yield from self._parsed(delimited_rows(text, str(self.path), self._plan, self._is_shared), "line")
+                with io.TextIOWrapper(self._content, "utf-8-sig", newline="") as text:
+                    yield from self._parsed(delimited_rows(text, str(self.path), self._plan, self._is_shared), "line")
             elif isinstance(self.document, list):
                 yield from self._parsed(enumerate(self.document, 1), "item")
             elif self.document is not None:

@@ -31,7 +31,11 @@ class _LastComplaint(logging.Handler):
     text = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if "failed:" in (message := record.getMessage()) and "Bootstrap failed" not in message:
+        if (
+            "failed:" in (message := record.getMessage())
+            and "Bootstrap failed" not in message
+            and "TimedOut" not in message
+        ):
             self.text = message.partition("failed: ")[2].partition(" (backoff")[0]
 
 
@@ -100,10 +104,14 @@ class KafkaPythonClient:
         try:
             with _as_unavailable():
                 self._consumer = KafkaConsumer(**settings, kafka_client=self._make_network)
-        except Unavailable:
+        except Unavailable as error:
             if self._network:  # a failed constructor leaves its thread running
                 self._network.close()
-            raise
+            if "disconnected" not in str(error):
+                raise
+            # A broker refuses by hanging up, and gives this client no reason.
+            hint = "authentication: check the sasl_ keys" if "sasl_mechanism" in settings else "security_protocol"
+            raise Unavailable(f"{error}; a likely cause is {hint}") from None
 
     def topics(self, names: list[str]) -> dict[str, Topic]:
         cluster, refreshed = self._network.cluster, threading.Event()

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import datasets
 from tests.support.prometheus import Prometheus, promtool
+from tests.support.records import pairs
 
 CELLS = {
     "tp": ("positive", "positive"),
@@ -11,11 +12,6 @@ CELLS = {
     "tn": ("negative", "negative"),
     "fn": ("positive", "negative"),
 }
-
-
-def pairs(ids, **extra):
-    """Predictions and labels with a precision of one half."""
-    return [{"id": n, "score": 0.9} | extra for n in ids], [{"id": n, "label": n % 2} for n in ids]
 
 
 def test_real_data_through_kafka_and_prometheus_equals_scikit_learn(cluster, daemon, client, tmp_path):

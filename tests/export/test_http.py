@@ -1,0 +1,72 @@
+import json
+import socket
+import ssl
+from contextlib import ExitStack, closing
+
+import pytest
+
+from streameval.config.schema import Address, HttpConfig, Secret
+from streameval.errors import Failure
+from streameval.export.board import Board
+from streameval.export.http import Server
+from tests.support.daemon import Page
+from tests.support.engine import Driven
+from tests.support.kafka import make_certificate
+from tests.support.programs import http, require
+from tests.support.prometheus import promtool
+
+HOSTILE = 'a"b\\c\nd} 1 {é'
+
+
+def serving(port=0, **keys):
+    board = Board(["m"])
+    predictions = [{"score": n / 300, "model": HOSTILE, "site": n} for n in range(300)]
+    board.publish(Driven(slices=["site"]).pairs(predictions, [{"label": n % 2} for n in range(300)]).engine.report())
+    return closing(Server(board, Address("127.0.0.1", port), HttpConfig(**keys)))
+
+
+def test_it_is_read_only_and_answers_only_its_own_paths():
+    with serving() as server:
+        asked = [("/metrics", "HEAD"), ("/metrics", "POST"), ("/nothing", "GET"), ("/api/v1/monitors/other", "GET")]
+        assert [http(server.url + path, method)[0] for path, method in asked] == [200, 405, 404, 404]
+        with pytest.raises(Failure, match="cannot listen on"):
+            serving(port=int(server.url.rpartition(":")[2]))
+
+
+def test_users_text_stays_text_on_the_page():
+    with serving() as server:
+        text = http(f"{server.url}/metrics")[1]
+    assert Page(text)("window_pairs", model=HOSTILE) == 300
+    assert promtool("check", "metrics", stdin=text).returncode == 0
+
+
+def test_the_full_curves_are_served_with_their_thresholds():
+    with serving() as server:
+        (details,) = json.loads(http(f"{server.url}/api/v1/monitors/m/details?window=all")[1])["details"]
+    assert details["curves"]["roc"]["threshold"] == [n / 300 for n in reversed(range(300))]
+    assert (details["curves"]["pr"]["precision"][0], details["curves"]["pr"]["recall"][-1]) == (1, 1)
+
+
+def test_tls_and_a_token_guard_all_but_the_probes(tmp_path):
+    require("openssl", "install OpenSSL")
+    certificate, key = make_certificate(tmp_path)
+    trust = ssl.create_default_context(cafile=certificate)
+    with serving(tls_certfile=str(certificate), tls_keyfile=str(key), bearer_token=Secret("token")) as server:
+
+        def status(path, credential=None):
+            return http(server.url + path, headers=credential and {"Authorization": credential}, context=trust)[0]
+
+        offered = (None, "Bearer wrong", "Basic ???", "Bearer token", "Basic YW55OnRva2Vu")
+        assert [status("/metrics", credential) for credential in offered] == [401, 401, 401, 200, 200]
+        assert [status(path) for path in ("/", "/api/v1/monitors", "/-/healthy", "/-/ready")] == [401, 401, 200, 200]
+        assert http(server.url.replace("https", "http") + "/-/healthy")[0] == 0
+
+
+def test_slow_clients_block_nobody():
+    with serving() as server, ExitStack() as clients:
+        for request in [b"GET /metrics HTTP/1.1\r\nHo"] * 100 + [b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 20] * 40:
+            slow = clients.enter_context(socket.socket())
+            slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+            slow.connect(("127.0.0.1", int(server.url.rpartition(":")[2])))
+            slow.sendall(request)
+        assert Page(http(f"{server.url}/metrics")[1])("window_pairs") == 300

@@ -1,0 +1,186 @@
+"""A file as people save it gives the result of a clean one, or a message that names the cause."""
+
+import gzip
+import json
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from streameval.config.load import parse_monitor
+from streameval.errors import Failure
+from streameval.export.prometheus import render
+from streameval.replay import replay
+from tests.support.daemon import Page
+from tests.support.engine import T0
+from tests.support.oracles import assert_figures, coco_evaluation, detection_figures, scene
+
+ROWS = [
+    {"id": 41 + n, "timestamp": "2026-03-13T10:00:00Z", "score": score} for n, score in enumerate((0.9, 0.75, 0.125))
+]
+LINES = "".join(f"{json.dumps(row)}\n" for row in ROWS)
+LABELS = "".join(
+    f'{{"id": "{41 + n}", "timestamp": "2026-03-13T10:00:30Z", "label": {y}}}\n' for n, y in enumerate((1, 0, 0))
+)
+CSV = "id,timestamp,score\n" + "".join(f"{row['id']},{row['timestamp']},{row['score']}\n" for row in ROWS)
+ISO = "2026-03-13T10:00:00Z"
+
+
+@pytest.fixture
+def replayed(tmp_path):
+    def run(name, content, labels=("labels.jsonl", LABELS), task="binary", **keys):
+        paths = {}
+        for stream, (file, text) in (("predictions", (name, content)), ("labels", labels or (name, content))):
+            paths[stream] = tmp_path / file
+            paths[stream].write_bytes(text if isinstance(text, bytes) else text.encode())
+        config = parse_monitor({"name": "m", "task": task, "windows": ["all"]} | keys)
+        return Page(render(replay(config, paths).samples()).decode())
+
+    return run
+
+
+def parquet(table):
+    sink = pyarrow.BufferOutputStream()
+    pyarrow.parquet.write_table(table, sink)
+    return sink.getvalue().to_pybytes()
+
+
+NANOSECONDS = pyarrow.array([datetime(2026, 3, 13, 10, tzinfo=UTC)] * 3, pyarrow.timestamp("ns", "Europe/Oslo"))
+PARQUET = parquet(pyarrow.table({"ID": [41.0, 42.0, 43.0], "timestamp": NANOSECONDS, "score": [0.9, 0.75, 0.125]}))
+SAME = {
+    "gzip.jsonl.gz": gzip.compress(LINES.encode()),
+    "windows.jsonl": "\ufeff" + LINES.replace("\n", "\r\n\r\n").rstrip(),
+    "capitals.jsonl": LINES.replace('"timestamp"', '"Timestamp "').replace('"id"', '"ID"'),
+    "lines.json": LINES,
+    "array.json": json.dumps(ROWS),
+    "indented.json.gz": gzip.compress(("\ufeff" + json.dumps(ROWS, indent=2)).encode()),
+    "clean.csv": CSV,
+    "gzip.CSV.gz": gzip.compress(CSV.encode()),
+    "tabs.tsv": CSV.replace(",", "\t"),
+    "excel.csv": "\ufeff" + CSV.replace(",", ";").replace("0.", "0,").replace("\n", "\r\n;;\r\n").replace("id", "ID"),
+    "old mac.csv": CSV.replace("\n", "\r"),
+    "title.csv": f"Scores by id, March\nsep=,\n\n{CSV}",
+    "spaces.csv": CSV.replace(",", " , ").replace("score", "Score"),
+    "dataframe.csv": "".join(
+        f"{n or ''},{line.replace(',2026', '.0,2026')}\n" for n, line in enumerate(CSV.splitlines())
+    ),
+    "percent.csv": CSV.replace("0.9", "90%").replace("0.75", '"75,0 %"').replace("0.125", "1.25e-1"),
+    "joined.csv": CSV + CSV.splitlines()[0],
+    "day first.csv": CSV.replace(ISO, "13.03.2026 10:00"),
+    "month first.csv": CSV.replace(ISO, "3/13/2026 10:00:00 AM"),
+    "words.csv": CSV.replace(ISO, '"Fri, 13 Mar 2026 11:00:00 +0100"'),
+    "slashes.csv": CSV.replace(ISO, "2026/03/13 10:00:00"),
+    "epoch.csv": CSV.replace(ISO, f"{(T0 + 12 * 86400) * 1000}.0"),
+    "table.parquet": PARQUET,
+    "table.parquet.gz": gzip.compress(PARQUET),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_it_gives_the_result_of_a_clean_file(replayed, name):
+    page = replayed(name, SAME[name])
+    assert (page("records_total"), page("precision"), page("label_delay_seconds_sum")) == (6, 0.5, 90)
+    assert page.text == replayed("clean.jsonl", LINES).text
+
+
+REFUSED = {
+    "which month.csv": (
+        CSV.replace(ISO, "03/04/2026 10:00"),
+        "line 2: the timestamp '03/04/2026 10:00' .* timestamp_format",
+    ),
+    "no date.csv": (CSV.replace(ISO, "10:00"), "more than one way"),
+    "zone.csv": (CSV.replace(ISO, "13 Mar 2026 10:00 IST"), "names a zone by its letters"),
+    "serial.csv": (CSV.replace(ISO, "46094.4167"), "timestamp_format: epoch or excel"),
+    "rounded id.csv": (CSV.replace("42,", "1.23457E+17,"), "line 3: .* has lost its digits"),
+    "thousands.csv": (CSV.replace("0.75", '"1,234"').replace("0.9", "1"), "line 3: '1,234' in `score` may have"),
+    "mixed marks.csv": (CSV.replace(",", ";").replace("0.9", "1.234").replace("0.75", "0,75"), "'1.234' in `score`"),
+    "other name.csv": (
+        CSV.replace("score", "proba"),
+        "no column is named `score` or `prediction`.*'proba'.*fields.score",
+    ),
+    "twice.csv": (CSV.replace("timestamp", "score"), "could each be `score`"),
+    "open quote.csv": (CSV.replace("42", '"42'), "quote left open"),
+    "empty.csv": ("", "is empty"),
+    "utf-16.csv": (CSV.encode("utf-16"), "save it as UTF-8"),
+    "utf-16.jsonl": (LINES.encode("utf-16"), "save it as UTF-8"),
+    "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-12], "cut short"),
+    "cut.json": (json.dumps(ROWS, indent=1)[:-9], "truncated"),
+    "not.parquet": (CSV, "cannot be read as Parquet"),
+    "book.xlsx": (b"PK", "save the records as CSV"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_is_ambiguous_or_unreadable_is_named(replayed, name):
+    with pytest.raises(Failure, match=REFUSED[name][1]):
+        replayed(name, REFUSED[name][0])
+
+
+@pytest.mark.parametrize(("spelled", "pattern"), [("13/03/26 10:00", "%d/%m/%y %H:%M"), ("46094.41666666667", "excel")])
+def test_timestamp_format_settles_it(replayed, spelled, pattern):
+    page = replayed("p.csv", CSV.replace(ISO, spelled), predictions={"timestamp_format": pattern})
+    assert page("label_delay_seconds_sum") == 90
+
+
+def test_a_row_with_too_many_cells_is_rejected_with_its_line(replayed, caplog):
+    assert replayed("p.csv", CSV.replace("0.75", "0,75"))("window_pairs") == 2
+    assert "p.csv line 3: the record has more cells than the header" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("wide.csv", "id,score,label\na,0.9,TRUE\nb,0.8,FALSE\nc,0.7,\n"),
+        ("no ids.csv", "Score,Label\n0.9,1.0\n0.8,0.0\n0.7,NaN\n"),
+        ("long.csv", "id,score,label\na,0.9,\nb,0.8,\nc,0.7,\nb,,no\na,,yes\n"),
+        (
+            "long.jsonl",
+            '{"id":1,"label":1}\n{"id":1,"score":0.9}\n{"id":2,"score":0.8,"label":0}\n{"id":3,"score":0.7}',
+        ),
+        ("no ids.jsonl", '{"score":0.9,"label":1}\n{"score":0.8,"label":0}\n{"score":0.7}'),
+    ],
+)
+def test_one_file_may_hold_both_streams(replayed, name, content):
+    page = replayed(name, content, labels=None)
+    assert (page("window_pairs"), page("precision"), page("waiting_records"), page("rejections_total")) == (
+        2,
+        0.5,
+        1,
+        0,
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'scores,label\n"{""a"": 0.9, ""b"": 0.6}","[""a""]"\n',
+        "scores,label\n\"{'a': 0.9, 'b': 0.6}\",['a']\n",
+        "scores.a,scores.b,label\n0.9,0.6,['a']\n",
+    ],
+)
+def test_lists_and_mappings_in_cells(replayed, content):
+    assert replayed("both.csv", content, labels=None, task="multilabel")("precision", average="micro") == 0.5
+
+
+def test_cocos_own_files(replayed):
+    rng = np.random.default_rng(0)
+    predictions, labels = zip(*(scene(rng, strays=1) for _ in range(40)), strict=True)
+    assert not all(one["detections"] for one in predictions)
+    files = coco_evaluation(predictions, labels)
+    results = json.dumps(
+        [
+            {key: box[key] for key in ("image_id", "category_id", "bbox", "score")}
+            for box in files.cocoDt.dataset["annotations"]
+        ]
+    )
+    page = replayed(
+        "results.json", results, ("truth.json", json.dumps(files.cocoGt.dataset)), "detection", box_format="xywh"
+    )
+    assert_figures(page, detection_figures(predictions, labels))
+    assert (page("window_pairs"), page("class_support", class_="a") > 0) == (40, True)
+    with pytest.raises(Failure, match="needs the task detection and `box_format: xywh`"):
+        replayed(
+            "results.json", results, ("truth.json", json.dumps(files.cocoGt.dataset)), "detection", box_format="xyxy"
+        )

@@ -1,0 +1,61 @@
+"""A loopback stand-in for the parts of a Schema Registry's REST API that its serializers and we use."""
+
+import base64
+import json
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+USER, PASSWORD, TOKEN = "reader", "registry-secret", "registry-token"
+
+
+class Registry(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.schemas, self.lookups, self.is_up = [], 0, True
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        schemas, subject = self.server.schemas, unquote(urlsplit(self.path).path.split("/")[2])
+        schema = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        version = 1 + sum(other["subject"] == subject for other in schemas)
+        schemas.append(
+            schema | {"id": len(schemas) + 1, "guid": str(uuid.uuid4()), "subject": subject, "version": version}
+        )
+        self._answer(200, schemas[-1])
+
+    def do_GET(self):
+        self.server.lookups += 1
+        allowed = (f"Basic {base64.b64encode(f'{USER}:{PASSWORD}'.encode()).decode()}", f"Bearer {TOKEN}")
+        if not self.server.is_up:
+            return self._answer(503, {"error_code": 50003, "message": "unavailable"})
+        if self.headers["Authorization"] not in allowed:
+            return self._answer(401, {"error_code": 401, "message": "unauthorised"})
+        for one in self.server.schemas:
+            paths = (
+                f"/schemas/ids/{one['id']}",
+                f"/schemas/guids/{one['guid']}",
+                f"/subjects/{one['subject']}/versions/{one['version']}",
+            )
+            if unquote(urlsplit(self.path).path) in paths:
+                return self._answer(200, one)
+        return self._answer(404, {"error_code": 40403, "message": "Schema not found"})
+
+    def _answer(self, status, document):
+        body = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
