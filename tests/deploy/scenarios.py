@@ -1,0 +1,131 @@
+"""Ninety minutes of a daemon's series, as input for `promtool test rules`."""
+
+import json
+
+import yaml
+
+from tests.support.programs import ROOT
+from tests.support.prometheus import promtool
+
+RULES_FILE = ROOT / "deploy" / "prometheus" / "alerts.yml"
+RULES = [rule for group in yaml.safe_load(RULES_FILE.read_text())["groups"] for rule in group["rules"]]
+ALERTS = {rule["alert"].removeprefix("Streameval"): rule for rule in RULES if "alert" in rule}
+
+MINUTES, ONSET = 90, 20
+MODEL = 'v2 "new" \\ {a}'  # breaks any template that does not quote it
+WINDOWS = ("5m", "1h", "24h")
+
+
+def after_onset(before, after, until=MINUTES + 1):
+    """Each value is a number, None for no sample, or a function of the minute."""
+    return lambda minute: _at(after if ONSET <= minute < until else before, minute)
+
+
+def counting(a_minute, then=None):
+    """A counter that changes its pace at the onset."""
+    return after_onset(lambda minute: a_minute * minute, lambda m: a_minute * ONSET + (then or 0) * (m - ONSET))
+
+
+def _at(value, minute):
+    return value(minute) if callable(value) else value
+
+
+def _selector(name, labels):
+    return name + "{" + ",".join(f"{key}={json.dumps(value)}" for key, value in labels.items()) + "}"
+
+
+class Replica:
+    """Healthy, until some series are replaced with `set`."""
+
+    def __init__(self, instance="a", job="eval"):
+        self._target, self._series = {"job": job, "instance": instance}, {}
+        self._add("up", 1, prefix="")
+        self._add("process_start_time_seconds", 0, prefix="")
+        self._add("build_info", 1)
+        self._add("kafka_up", 1)
+        self._add("checkpoint_timestamp_seconds", lambda minute: 60 * minute - 5)
+        self._add("kafka_topic_missing", 0, topic="t")
+        self._add("kafka_lag_records", lambda minute: minute % 7 * 30, topic="t", partition="0")
+        self._add("kafka_lost_records_total", 0, topic="t", partition="0")
+        self._add_monitor({"monitor": "fraud"})
+        for window in WINDOWS:
+            self._add_window({"monitor": "fraud", "model": MODEL, "window": window})
+
+    def set(self, name, value, **labels):
+        found = [key for key in self._series if key[0] == name and labels.items() <= dict(key[2]).items()]
+        assert found, (name, labels)
+        self._series.update(dict.fromkeys(found, value))
+        return self
+
+    def down(self, start, end=MINUTES + 1):
+        """Its scrapes fail in these minutes."""
+        for key, value in self._series.items():
+            failed = 0 if key[0] == "up" else None
+            self._series[key] = lambda m, value=value, failed=failed: failed if start <= m < end else _at(value, m)
+        return self
+
+    def input_series(self):
+        for (name, prefix, labels), value in self._series.items():
+            values = (_at(value, minute) for minute in range(MINUTES + 1))
+            text = " ".join("stale" if one is None else str(one) for one in values)
+            yield {"series": _selector(prefix + name, self._target | dict(labels)), "values": text}
+
+    def _add(self, name, value, prefix="streameval_", **labels):
+        self._series[name, prefix, tuple(labels.items())] = value
+
+    def _add_monitor(self, of):
+        self._add("stream_timestamp_seconds", lambda minute: 60 * minute, **of)
+        self._add("label_delay_seconds_count", counting(100, 100), **of)
+        self._add("overflow_total", 0, limit="max_models", **of)
+        self._add("floor", 0.6, metric="precision", **of)
+        self._add("floor", 0.3, metric="mean_average_precision", **of)
+        self._add("ceiling", 5, metric="mean_absolute_error", **of)
+        for name, value in {"least_drop": 0.02, "max_psi": 0.25, "checkpoint_interval_seconds": 10}.items():
+            self._add(name, value, **of)
+        for stream in ("predictions", "labels"):
+            self._add("silence_limit_seconds", 1800, stream=stream, **of)
+            self._add("last_record_timestamp_seconds", lambda minute: 60 * minute - 1, stream=stream, **of)
+            self._add("records_total", counting(100, 100), stream=stream, outcome="accepted", **of)
+            for outcome in ("rejected", "skipped"):
+                self._add("records_total", 0, stream=stream, outcome=outcome, **of)
+            for reason in ("malformed", "bad_value"):
+                self._add("rejections_total", 0, stream=stream, reason=reason, **of)
+
+    def _add_window(self, at):
+        for name in ("precision", "recall", "roc_auc", "accuracy"):
+            self._add(name, 0.8, **at)
+            self._add(f"{name}_drop", 0, **at)
+        figures = {"positive_rate": 0.2, "prediction_psi_lower": 0}
+        for name, value in (figures | {"mean_absolute_error": 4, "mean_absolute_error_rise": 0}).items():
+            self._add(name, value, **at)
+        for metric, value in {"precision": 0.9, "mean_average_precision": 0.5, "mean_absolute_error": 3}.items():
+            self._add("best_case", value, metric=metric, **at)
+
+
+def check(folder, replicas, fired=(), at=None):
+    """Exactly the `fired` alerts ever fire. `at` maps a minute and an alert to its firing (labels, message) pairs."""
+    ever = f'group without (alertstate, severity) (max_over_time(ALERTS{{alertstate="firing"}}[{MINUTES}m]))'
+    samples = [{"labels": _selector("", {"alertname": f"Streameval{n}"} | labels), "value": 1} for n, labels in fired]
+    test = {
+        "interval": "1m",
+        "input_series": [series for replica in replicas for series in replica.input_series()],
+        "promql_expr_test": [{"expr": ever, "eval_time": f"{MINUTES}m", "exp_samples": samples}],
+        "alert_rule_test": [
+            {
+                "eval_time": f"{minute}m",
+                "alertname": f"Streameval{name}",
+                "exp_alerts": [
+                    {
+                        "exp_labels": ALERTS[name]["labels"] | labels,
+                        "exp_annotations": ALERTS[name]["annotations"] | {"description": message},
+                    }
+                    for labels, message in firing
+                ],
+            }
+            for (minute, name), firing in (at or {}).items()
+        ],
+    }
+    path = folder / "rule-test.yml"
+    path.write_text(json.dumps({"rule_files": [str(RULES_FILE)], "evaluation_interval": "1m", "tests": [test]}))
+    result = promtool("test", "rules", path)
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -1,0 +1,46 @@
+"""Takes a little over two minutes, nearly all of it the `for` of the shipped rule."""
+
+import time
+
+from tests.deploy.alertmanager import Alertmanager, webhook
+from tests.deploy.scenarios import RULES_FILE
+from tests.support.prometheus import Prometheus
+
+
+def send(broker, topics, at, right_in_ten):
+    """For each of two models, 1000 flagged records and 1000 true negatives. Only the champion's precision varies."""
+    predictions, labels = [], []
+    for model, right in (("champion", right_in_ten), ("steady", 9)):
+        for n in range(2000):
+            is_flagged = n < 1000
+            predictions.append({"id": f"{model}-{at}-{n}", "model": model, "score": 0.9 if is_flagged else 0.1})
+            labels.append({"id": f"{model}-{at}-{n}", "label": int(is_flagged and n % 10 < right)})
+    for topic, records in zip(topics.values(), (predictions, labels), strict=True):
+        broker.send(topic, records, [at] * len(records))
+
+
+def test_a_precision_drop_in_kafka_reaches_the_webhook_once(broker, daemon, tmp_path):
+    topics = {"predictions": broker.topic(), "labels": broker.topic()}
+    send(broker, topics, time.time() - 3 * 3600, right_in_ten=9)
+    send(broker, topics, time.time() - 90, right_in_ten=5)
+    monitor = {"name": "fraud", "windows": ["30m", "1h", "24h"], "alerts": {"floors": {"precision": 0.7}}, **topics}
+    replicas = [daemon(monitor, state_dir=str(tmp_path / name)).ready() for name in ("a", "b")]
+
+    with webhook() as (url, received), Alertmanager(tmp_path, url) as alertmanager:
+        alerting = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.address]}]}]}
+        urls = [replica.url for replica in replicas]
+        with Prometheus(tmp_path, *urls, rule_files=[str(RULES_FILE)], alerting=alerting) as prometheus:
+            prometheus.until(lambda: received, timeout=400)
+            assert prometheus.value("count(streameval_precision_drop > 0.02)") == 4
+            firing = {labels["alertname"] for labels, _ in prometheus.query('ALERTS{alertstate="firing"}')}
+            assert prometheus.value('count(ALERTS{model!="champion"})') is None
+            assert "Evaluating rule failed" not in prometheus.log
+
+    assert {"StreamevalPrecisionDrop", "StreamevalAccuracyDrop", "StreamevalBelowFloor"} <= firing
+    (notification,) = received
+    (alert,) = notification["alerts"]
+    assert notification["receiver"] == "page"
+    of_model = {"monitor": "fraud", "model": "champion"}
+    assert alert["labels"] == {"alertname": "StreamevalPrecisionDrop", "severity": "critical"} | of_model
+    assert ", to 0.500 over " in alert["annotations"]["description"]
+    assert alert["annotations"]["description"].endswith("at a positive rate of 0.25.")

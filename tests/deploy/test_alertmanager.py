@@ -1,0 +1,56 @@
+import subprocess
+
+import pytest
+
+from tests.deploy.alertmanager import CONFIG_FILE, HOW_TO_GET_IT, Alertmanager
+from tests.deploy.scenarios import ALERTS
+from tests.support.programs import require
+
+
+def amtool(*arguments):
+    command = [require("amtool", HOW_TO_GET_IT), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+
+
+def alert(name, **labels):
+    return {"alertname": ALERTS[name]["alert"]} | ALERTS[name]["labels"] | labels
+
+
+def test_the_config_is_valid_and_only_critical_alerts_page():
+    assert "SUCCESS" in amtool("check-config", CONFIG_FILE)
+    for name in ALERTS:
+        labels = alert(name)
+        matchers = [f"{key}={value}" for key, value in labels.items()]
+        receiver = amtool("config", "routes", "test", f"--config.file={CONFIG_FILE}", *matchers).strip()
+        assert receiver == {"critical": "page", "warning": "ticket"}[labels["severity"]]
+
+
+def of_model(*names):
+    return [alert(name, monitor="fraud", model="champion") for name in names]
+
+
+def silent(stream, job="eval"):
+    return alert("StreamSilent", job=job, monitor="fraud", stream=stream)
+
+
+RANKED = ["PrecisionDrop", "RecallDrop", "AucDrop", "AccuracyDrop", "BelowFloor", "PredictionDrift"]
+BEHIND = alert("FallingBehind", job="eval", monitor="fraud")
+CAUSES_AND_SYMPTOMS = [
+    *(of_model(*RANKED[first:]) for first in range(len(RANKED) - 1)),
+    of_model("ErrorRise", "AboveCeiling", "PredictionDrift"),
+    [silent("predictions"), silent("labels")],
+    [alert("RecordsRejected", job="eval", monitor="fraud", stream="labels"), silent("labels")],
+    [alert("TopicMissing", job="eval", topic="t"), silent("labels"), BEHIND],
+    [alert("KafkaDown", job="eval"), silent("labels"), BEHIND],
+    [alert("CheckpointStale", job="eval"), BEHIND],
+]
+
+
+@pytest.mark.parametrize("alerts", CAUSES_AND_SYMPTOMS, ids=lambda alerts: alerts[0]["alertname"])
+def test_a_cause_inhibits_its_symptoms_and_nothing_else(alerts, tmp_path):
+    unrelated = [alert("PredictionDrift", monitor="fraud", model="challenger"), silent("labels", job="other")]
+    expected = [alerts[0], *unrelated]
+    with Alertmanager(tmp_path) as alertmanager:
+        alertmanager.post(alerts + unrelated)
+        left = alertmanager.until(lambda: len(left := alertmanager.uninhibited()) <= len(expected) and left)
+    assert all(labels in left for labels in expected)
