@@ -1,16 +1,18 @@
 """A snapshot as JSON."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from streameval import metrics as m
 from streameval.metrics import Sample
 from streameval.report.compare import compare_with_busiest
-from streameval.report.snapshot import Snapshot
+from streameval.report.snapshot import Snapshot, WindowReport
 from streameval.times import END, NEVER, iso
 
 
 def sample_json(sample: Sample) -> dict[str, Any]:
     labels = {name: value for name, value in sample.labels.items() if name != "monitor"}
-    return {"name": sample.metric.name + sample.suffix, "labels": labels, "value": sample.value}
+    return {"name": sample.metric.name + sample.suffix, "labels": labels, "value": _plain(sample.value)}
 
 
 def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, Any]:
@@ -21,6 +23,7 @@ def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, An
         "windows": [window.name for window in snapshot.windows],
         "headline": [{"name": sample.metric.name, "labels": sample.labels} for sample in snapshot.task.headline()],
         "samples": [sample_json(sample) for sample in snapshot.samples()],
+        "intervals": [interval for window in snapshot.windows for interval in _intervals_json(window)],
         "comparisons": [
             {"window": window.name} | comparison
             for window in snapshot.windows
@@ -38,3 +41,38 @@ def details_json(snapshot: Snapshot, window: str | None = None, model: str | Non
         for name in report.models
         if window in (None, report.name) and model in (None, name)
     ]
+
+
+def concerns_json(snapshot: Snapshot) -> list[dict[str, Any]]:
+    """The samples that are past a limit of the monitor's `alerts` at this moment, each with that limit."""
+    alerts, concerns = snapshot.task.config.alerts, []
+    for window in snapshot.windows:
+        for sample in window.samples:
+            metric, is_floor = sample.metric, False
+            if metric is m.BEST_CASE:
+                is_floor = sample.labels["metric"] in alerts.floors
+                limit = (alerts.floors if is_floor else alerts.ceilings)[sample.labels["metric"]]
+            elif metric is m.MEAN_ABSOLUTE_ERROR_RISE:
+                limit = alerts.least_drop * window.profiles[sample.labels["model"]].errors["mean_absolute_error"].value
+            elif metric is m.PREDICTION_PSI_LOWER:
+                limit = alerts.max_psi
+            elif metric in m.DROPS.values():
+                limit = alerts.least_drop
+            else:
+                continue
+            if sample.value is not None and (sample.value < limit if is_floor else sample.value > limit):
+                concerns.append(sample_json(sample) | {"limit": limit})
+    return concerns
+
+
+def _intervals_json(window: WindowReport) -> Iterator[dict[str, Any]]:
+    """The 95% interval of every figure that can have a floor or a ceiling, including those with no gauge for it."""
+    for model, profile in window.profiles.items():
+        for name, figure in (profile.shares | profile.errors).items():
+            ends = dict(zip(("value", "lower", "upper"), map(float, (figure.value, *figure.interval())), strict=True))
+            yield {"name": name, "labels": {"model": model, "window": window.name}} | ends
+
+
+def _plain(value: float | None) -> float | None:
+    """numpy's float64 passes for a float everywhere but in the JSON encoder."""
+    return float(value) if isinstance(value, float) else value

@@ -53,10 +53,10 @@ class Board:
         series: dict[object, dict[str, Any]] = {}
         for time, samples in list(self._trends[monitor]):
             for sample in samples:
-                key = (sample.metric, *sample.labels.values())
+                key, point = (sample.metric, *sample.labels.values()), sample_json(sample)
                 if key not in series:
-                    series[key] = {"name": sample.metric.name, "labels": sample_json(sample)["labels"], "points": []}
-                series[key]["points"].append((time / SECOND, sample.value))
+                    series[key] = {"name": point["name"], "labels": point["labels"], "points": []}
+                series[key]["points"].append((float(time / SECOND), point["value"]))
         return list(series.values())
 
     def metrics_page(self) -> bytes:

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from streameval.config.schema import Address, HttpConfig
 from streameval.errors import ConfigError, Failure
-from streameval.export.as_json import details_json, monitor_json, sample_json
+from streameval.export.as_json import concerns_json, details_json, monitor_json, sample_json
 from streameval.export.board import Board
 from streameval.export.prometheus import CONTENT_TYPE
 from streameval.report.snapshot import Snapshot
@@ -24,6 +24,8 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _PAGE = {"/": ("index.html", "text/html"), "/status.js": ("status.js", "text/javascript")}
 _PAGE |= {"/charts.js": ("charts.js", "text/javascript"), "/status.css": ("status.css", "text/css")}
 _PROBES = ("/-/healthy", "/-/ready")
+# Two headers, because Chromium reads only the first challenge of each.
+_CHALLENGES = [("WWW-Authenticate", "Bearer"), ("WWW-Authenticate", 'Basic realm="streameval"')]
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:",
     "X-Content-Type-Options": "nosniff",
@@ -61,7 +63,7 @@ class Server:
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
             if request.path not in _PROBES and not self._is_authorised(request):
-                raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Bearer, Basic realm="streameval"'})
+                raise web.HTTPUnauthorized(headers=_CHALLENGES)
             response = await handler(request)
             response.headers.update(_HEADERS)
             return response
@@ -98,9 +100,12 @@ class Server:
         return snapshot
 
     def _monitors(self, request: web.Request) -> Any:
+        why_not_ready = self._board.why_not_ready()
         return {
             "monitors": [{"name": name, "task": one.task.config.task} for name, one in self._board.snapshots.items()],
-            "ready": self._board.why_not_ready() is None,
+            "concerns": {name: concerns_json(one) for name, one in self._board.snapshots.items()},
+            "ready": why_not_ready is None,
+            "why_not_ready": why_not_ready,
             "samples": [sample_json(sample) for sample in self._board.daemon_samples()],
         }
 
