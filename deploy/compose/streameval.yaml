@@ -1,0 +1,55 @@
+# The monitors of `streameval demo`.
+kafka:
+  bootstrap_servers: kafka:9092
+listen: 0.0.0.0:10473
+
+monitors:
+  - name: fraud
+    windows: [1m, 5m, 30m]
+    label_wait: 10m
+    task: binary
+    slices: [country]
+    beta: [2]
+    top_n: [100]
+    alerts:
+      floors: {precision: 0.6}
+    predictions: {topic: demo.fraud.predictions}
+    labels: {topic: demo.fraud.labels}
+
+  - name: tickets
+    windows: [1m, 5m, 30m]
+    label_wait: 10m
+    task: multiclass
+    slices: [channel]
+    top_k: [2]
+    predictions: {topic: demo.tickets.predictions}
+    labels: {topic: demo.tickets.labels}
+
+  - name: photos
+    windows: [1m, 5m, 30m]
+    label_wait: 10m
+    task: multilabel
+    slices: [source]
+    predictions: {topic: demo.photos.predictions}
+    labels: {topic: demo.photos.labels}
+
+  - name: deliveries
+    windows: [1m, 5m, 30m]
+    label_wait: 10m
+    task: regression
+    slices: [city]
+    alerts:
+      ceilings: {mean_absolute_error: 5}
+    predictions: {topic: demo.deliveries.predictions}
+    labels: {topic: demo.deliveries.labels}
+
+  - name: shelves
+    windows: [1m, 5m, 30m]
+    label_wait: 10m
+    task: detection
+    box_format: xywh
+    slices: [camera]
+    alerts:
+      floors: {mean_average_precision: 0.3}
+    predictions: {topic: demo.shelves.predictions}
+    labels: {topic: demo.shelves.labels}

@@ -1,0 +1,127 @@
+import json
+import re
+from importlib.metadata import version
+from pathlib import PurePosixPath
+
+import pytest
+import yaml
+
+from streameval.config.load import load_config, require_topics
+from streameval.config.schema import Address
+from streameval.demo.traffic import monitor_configs
+from tests.deploy.scenarios import RULES_FILE
+from tests.deploy.tools import run
+from tests.support.programs import ROOT
+
+CHART = ROOT / "deploy" / "helm" / "streameval"
+SASL = {"security_protocol": "SASL_SSL", "sasl_username": "reader", "sasl_password": "${KAFKA_PASSWORD}"}
+EVERYTHING = {
+    "replicas": 2,
+    "config": {
+        "kafka": SASL,
+        "http": {"tls_certfile": "/etc/streameval-secret/tls.pem"},
+        "monitors": [monitor | {"max_record_bytes": 8 << 20} for monitor in monitor_configs()],
+    },
+    "secret": {"name": "keys", "bearerTokenKey": "TOKEN"},
+    "persistence": {"storageClass": "fast"},
+    "serviceMonitor": {"enabled": True, "labels": {"release": "metrics"}, "tlsConfig": {"serverName": "eval"}},
+    "prometheusRule": {"enabled": True, "labels": {"release": "metrics"}},
+    "extraVolumes": [{"name": "references", "configMap": {"name": "references"}}],
+    "extraVolumeMounts": [{"name": "references", "mountPath": "/references"}],
+    "nodeSelector": {"disk": "ssd"},
+    "podAnnotations": {"team": "risk"},
+}
+each_way = pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["defaults", "everything"])
+
+
+@pytest.fixture
+def render(tmp_path):
+    def rendered(values, chart=CHART):
+        (tmp_path / "values.yaml").write_text(json.dumps(values))
+        text = run("helm", "template", "eval", chart, "--values", tmp_path / "values.yaml")
+        return {one["kind"]: one for one in yaml.safe_load_all(text) if one}
+
+    return rendered
+
+
+@pytest.fixture
+def config_of(tmp_path, monkeypatch):
+    """Loads the chart's config, with a folder in place of the mounted Secret."""
+    monkeypatch.setenv("KAFKA_PASSWORD", "from-variable")
+    (tmp_path / "TOKEN").write_text("from-file")
+
+    def loaded(objects):
+        text = objects["ConfigMap"]["data"]["streameval.yaml"]
+        (tmp_path / "streameval.yaml").write_text(text.replace("/etc/streameval-secret", str(tmp_path)))
+        return load_config(tmp_path / "streameval.yaml")
+
+    return loaded
+
+
+def pod_of(objects):
+    pod = objects["StatefulSet"]["spec"]["template"]
+    (container,) = pod["spec"]["containers"]
+    return pod, container, {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+
+
+@each_way
+def test_it_lints(values, tmp_path):
+    (tmp_path / "values.yaml").write_text(json.dumps(values))
+    assert "0 chart(s) failed" in run("helm", "lint", "--strict", CHART, "--values", tmp_path / "values.yaml")
+
+
+@each_way
+def test_the_config_loads_and_agrees_with_the_pod(values, render, config_of):
+    objects = render(values)
+    config, (pod, container, mounts) = config_of(objects), pod_of(objects)
+    require_topics(config)
+    assert container["image"] == f"streameval:{version('streameval')}"
+    assert container["args"][-1] == f"{mounts['config']}/streameval.yaml"
+    assert Address.parse(config.listen) == ("0.0.0.0", container["ports"][0]["containerPort"])
+    (claim,) = objects["StatefulSet"]["spec"]["volumeClaimTemplates"]
+    assert PurePosixPath(config.state_dir).is_relative_to(mounts[claim["metadata"]["name"]])
+    assert set(mounts) == {claim["metadata"]["name"], *(volume["name"] for volume in pod["spec"]["volumes"])}
+    assert f"USER {pod['spec']['securityContext']['runAsUser']}\n" in (ROOT / "deploy" / "Dockerfile").read_text()
+    assert objects["Service"]["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+    for kind, path in {"startup": "/-/healthy", "liveness": "/-/healthy", "readiness": "/-/ready"}.items():
+        scheme = "HTTPS" if config.http.tls_certfile else "HTTP"
+        assert container[f"{kind}Probe"]["httpGet"] == {"path": path, "port": "http", "scheme": scheme}
+
+
+def test_secrets_arrive_as_variables_and_as_files(render, config_of):
+    objects = render(EVERYTHING)
+    config, (_, container, mounts) = config_of(objects), pod_of(objects)
+    assert (config.kafka.sasl_password.value, config.http.bearer_token.value) == ("from-variable", "from-file")
+    assert container["envFrom"] == [{"secretRef": {"name": "keys"}}]
+    assert mounts["secret"] == "/etc/streameval-secret"
+    with pytest.raises(AssertionError, match=r"bearerTokenKey needs secret\.name"):
+        render({"secret": {"bearerTokenKey": "TOKEN"}})
+
+
+def test_the_service_monitor_has_the_token_and_reaches_pods_that_are_not_ready(render):
+    objects = render(EVERYTHING)
+    service, monitor = objects["Service"], objects["ServiceMonitor"]
+    assert service["spec"]["publishNotReadyAddresses"] is True
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["metadata"]["labels"]["release"] == "metrics"
+    (endpoint,) = monitor["spec"]["endpoints"]
+    assert (endpoint["port"], endpoint["scheme"]) == (service["spec"]["ports"][0]["name"], "https")
+    assert endpoint["authorization"] == {"credentials": {"name": "keys", "key": "TOKEN"}}
+
+
+def test_the_packaged_chart_carries_the_shipped_rules_and_needs_no_operator_by_default(render, tmp_path):
+    run("helm", "package", CHART, "--destination", tmp_path)
+    (package,) = tmp_path.glob("*.tgz")
+    assert render(EVERYTHING, package)["PrometheusRule"]["spec"] == yaml.safe_load(RULES_FILE.read_text())
+    assert set(render({}, package)) == {"ConfigMap", "Service", "StatefulSet"}
+
+
+def test_a_change_of_config_restarts_the_pods(render):
+    before, after = (pod_of(render({"config": {"cache_megabytes": size}}))[0] for size in (64, 128))
+    assert before["metadata"]["annotations"] != after["metadata"]["annotations"]
+
+
+def test_the_example_in_the_docs_loads(render, config_of, tmp_path):
+    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "deployment.md").read_text(), re.DOTALL)
+    (tmp_path / "KAFKA_PASSWORD").write_text("from-file\n")
+    assert config_of(render(yaml.safe_load(example))).kafka.sasl_password.value == "from-file"
