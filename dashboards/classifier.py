@@ -1,0 +1,88 @@
+"""One binary, multiclass or multilabel model in depth."""
+
+from dashboards.layout import choice, dashboard
+from dashboards.panels import banded_graph, curve, graph, stat, table
+from dashboards.queries import SLICE, of_each_model, of_model
+from dashboards.shared import CONFUSION, DRIFT, PAIRS, VOLUME, model_variables, proven_drops
+
+_AVERAGE = 'average=~"|$average"'  # a binary model's figures have no average
+_MAIN = {"Precision": "precision", "Recall": "recall", "Accuracy": "accuracy", "ROC AUC": "roc_auc"}
+_COMPARED = {"F1": "f1", **_MAIN, "Average precision": "average_precision"}
+_BY_SLICE = {"F1": "f1", "Precision": "precision", "Recall": "recall", "Accuracy": "accuracy", "Pairs": "window_pairs"}
+_BY_CLASS = {"F1": "f1", "Precision": "precision", "Recall": "recall", "ROC AUC": "roc_auc", "Labels": "support"}
+
+_now = [
+    stat(title, f"{title} over the window.", of_model(name, _AVERAGE)) for title, name in {"F1": "f1", **_MAIN}.items()
+]
+_trends = [
+    banded_graph(
+        title,
+        "The band is the 95% interval. With many classes, only accuracy has one.",
+        *(of_model(name + end, _AVERAGE) for end in ("", "_lower", "_upper")),
+    )
+    for title, name in _MAIN.items()
+]
+_curves = [
+    curve(
+        "Precision-recall",
+        "Precision against recall, for every model.",
+        of_each_model("pr_curve_precision", by="model, recall"),
+        x="recall",
+    ),
+    curve(
+        "ROC",
+        "True against false positive rate, for every model.",
+        of_each_model("roc_curve_tpr", by="model, fpr"),
+        x="fpr",
+    ),
+]
+_models = [
+    table(
+        "Side by side",
+        "Every model of the monitor. Compare only models that see the same traffic.",
+        {title: of_each_model(name, _AVERAGE) for title, name in (_COMPARED | {"Pairs": "window_pairs"}).items()},
+    ),
+    graph("F1 of each model", "Champion and challengers over time.", {"{{model}}": of_each_model("f1", _AVERAGE)}),
+]
+_parts = [
+    table(
+        "Slices",
+        "Worst first. A slice with few pairs is noisy.",
+        {title: of_model(f"slice_{name}", _AVERAGE, by=SLICE) for title, name in _BY_SLICE.items()},
+    ),
+    table(
+        "Classes",
+        "Worst first. Empty for a binary model.",
+        {title: of_model(f"class_{name}", by="class") for title, name in _BY_CLASS.items()},
+    ),
+]
+_binary = [
+    graph(
+        "Positive rate",
+        "Precision follows the share of positives, even when the model has not changed.",
+        {"labels": of_model("positive_rate"), "predictions": of_model("predicted_positive_rate")},
+    ),
+    graph(
+        "Estimates before labels",
+        "What to expect if the baseline's calibration still holds.",
+        {title: of_model(f"estimated_{name}") for title, name in _MAIN.items()},
+    ),
+]
+_calibration = graph(
+    "Calibration",
+    "Lower is better. Only for scores that are probabilities.",
+    {name: of_model(name) for name in ("brier_score", "log_loss", "calibration_error")},
+)
+
+DASHBOARD = dashboard(
+    "classifier",
+    "One classifier in depth, and its rivals beside it.",
+    [*model_variables("binary|multiclass|multilabel"), choice("average", "macro", "micro", "weighted")],
+    {
+        "Quality": [[*_now, PAIRS], _trends],
+        "Errors": [[CONFUSION, *_curves], _parts],
+        "Change": [[proven_drops(*_MAIN.values()), DRIFT], [_calibration, VOLUME]],
+        "Champion against challenger": [_models],
+        "Binary models only": [_binary],
+    },
+)

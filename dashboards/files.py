@@ -1,0 +1,13 @@
+"""Each dashboard's file and its text."""
+
+import json
+from pathlib import Path
+
+from dashboards import classifier, detection, overview, pipeline, regression
+
+FOLDER = Path(__file__).with_name("json")
+
+
+def rendered() -> dict[Path, str]:
+    boards = [module.DASHBOARD for module in (overview, classifier, detection, regression, pipeline)]
+    return {FOLDER / f"{board['uid']}.json": json.dumps(board, indent=1) + "\n" for board in boards}

@@ -1,0 +1,142 @@
+import itertools
+import json
+import math
+import re
+from contextlib import ExitStack, closing
+
+import pytest
+
+from dashboards.files import FOLDER, rendered
+from deploy.compose.history_is_sent import history_is_sent
+from tests.support.daemon import Served
+from tests.support.kafka import HOW_TO_GET_JAVA, Broker, has_java
+from tests.support.programs import ROOT, unavailable
+from tests.support.prometheus import Prometheus
+
+BOARDS = [json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))]
+CORE_PANELS = {"row", "stat", "timeseries", "table", "bargauge", "trend"}
+DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
+each_board = pytest.mark.parametrize("board", BOARDS, ids=lambda board: board["uid"])
+
+
+def panels_of(board):
+    return [panel for panel in board["panels"] if panel["type"] != "row"]
+
+
+def test_the_committed_json_is_current():
+    assert {path: path.read_text() for path in FOLDER.iterdir()} == rendered(), "run `python -m dashboards`"
+    assert len({board["uid"] for board in BOARDS}) == 5
+
+
+@each_board
+def test_it_can_be_both_imported_and_provisioned(board):
+    assert board["id"] is None
+    assert re.fullmatch(r"[a-z-]{1,40}", board["uid"])
+    assert "__inputs" not in board
+    first, *others = board["templating"]["list"]
+    assert (first["name"], first["type"], first["query"]) == ("datasource", "datasource", "prometheus")
+    users = [*(one for one in others if one["type"] == "query"), *panels_of(board)]
+    users += [target for panel in panels_of(board) for target in panel["targets"]]
+    assert all(user["datasource"] == DATASOURCE for user in users)
+
+
+@each_board
+def test_panels_are_core_described_and_do_not_overlap(board):
+    assert {panel["type"] for panel in board["panels"]} <= CORE_PANELS
+    assert len({panel["id"] for panel in board["panels"]}) == len(board["panels"])
+    for panel in panels_of(board):
+        assert panel["description"].endswith(".")
+        assert panel["fieldConfig"]["defaults"]["unit"]
+    places = [panel["gridPos"] for panel in board["panels"]]
+    cells = [(at["x"] + x, at["y"] + y) for at in places for x in range(at["w"]) for y in range(at["h"])]
+    assert len(set(cells)) == len(cells)
+    assert max(x for x, _ in cells) < 24
+
+
+@each_board
+def test_queries_use_variables_and_rates_as_grafana_needs(board):
+    variables = {one["name"]: one for one in board["templating"]["list"]}
+    queries = [target["expr"] for panel in panels_of(board) for target in panel["targets"]]
+    for query in queries + [one["query"] for one in variables.values()]:
+        assert set(re.findall(r"\[(.*?)\]", query)) <= {"$__rate_interval"}
+        for operator, name in re.findall(r'(=~?)"\|?\$(\w+)"', query):
+            assert operator == "=~" or not variables[name].get("multi"), query
+        assert set(re.findall(r"\$(\w+)", query)) <= {*variables, "__rate_interval"}
+
+
+@pytest.fixture(scope="module")
+def prometheus(tmp_path_factory):
+    """Scrapes the demo, started as the compose stack does it. Its topics have fixed names, so it has its own broker."""
+    if not has_java():
+        unavailable(f"needs Apache Kafka: {HOW_TO_GET_JAVA}")
+    folder = tmp_path_factory.mktemp("dashboards")
+    with ExitStack() as running:
+        broker = running.enter_context(closing(Broker(folder)))
+        assert not history_is_sent(broker.address)
+        traffic = running.enter_context(Served(["demo", "--kafka", broker.address, "--traffic-only"], folder / "sent"))
+        traffic.until(lambda: history_is_sent(broker.address), timeout=400)
+        config = (ROOT / "deploy" / "compose" / "streameval.yaml").read_text()
+        config = config.replace("kafka:9092", broker.address).replace("0.0.0.0:10473", "127.0.0.1:0")
+        (folder / "streameval.yaml").write_text(config)
+        demo = running.enter_context(Served(["run", "-c", "streameval.yaml"], folder / "read", cwd=folder))
+        demo.until(lambda: demo.status("/-/ready") == 200, timeout=400)
+        with Prometheus(folder, demo.url) as started:
+            started.until(lambda: started.value("count(rate(streameval_label_delay_seconds_count[1m]) > 0)") == 5)
+            yield started
+
+
+def filled(query, chosen):
+    return re.sub(r"\$(\w+)", lambda match: chosen[match[1]], query)
+
+
+def selections(prometheus, board):
+    """Every combination that the dashboard's own variables offer."""
+    found = [{"__rate_interval": "1m"}]
+    for variable in board["templating"]["list"][1:]:
+
+        def options(chosen, variable=variable):
+            if variable["type"] == "custom":
+                return variable["query"].split(",")[:1]
+            series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+            values = sorted({labels[label] for labels, _ in prometheus.query(filled(series, chosen))})
+            assert values, variable["query"]
+            return [variable["allValue"]] if variable["multi"] else values
+
+        found = [chosen | {variable["name"]: value} for chosen in found for value in options(chosen)]
+    return found
+
+
+def labels_needed(panel, target):
+    pivots = [step["options"] for step in panel.get("transformations", []) if step["id"] == "groupingToMatrix"]
+    in_pivots = {pivot[key] for pivot in pivots for key in ("rowField", "columnField")}
+    return in_pivots | set(re.findall(r"{{(\w+)}}", target["legendFormat"]))
+
+
+def only_for(board, panel, target):
+    """The demo's monitors that a query applies to, where that is not all that the dashboard offers."""
+    if board["uid"] != "streameval-classifier":
+        return None
+    if re.search(r"positive_rate|estimated_|(precision|recall|auc)_(lower|upper)", target["expr"]):
+        return {"fraud"}
+    return {"Classes": {"tickets", "photos"}, "Confusion": {"fraud", "tickets"}}.get(panel["title"])
+
+
+@each_board
+def test_every_query_has_data_for_every_model_that_it_applies_to(board, prometheus):
+    # The demo's longest window has no baseline, and its shortest has too few images for drift.
+    offered = [chosen for chosen in selections(prometheus, board) if chosen.get("window", "5m") == "5m"]
+    asked = set()
+    for panel, chosen in itertools.product(panels_of(board), offered):
+        label_names = set()
+        for target in panel["targets"]:
+            if chosen["monitor"] not in (only_for(board, panel, target) or {chosen["monitor"]}):
+                continue
+            query = filled(target["expr"], chosen)
+            results = prometheus.query(query)
+            assert any(math.isfinite(value) for _, value in results), query
+            assert all(labels_needed(panel, target) <= labels.keys() for labels, _ in results), query
+            assert panel["type"] != "stat" or len(results) == 1, query
+            label_names |= {frozenset(labels) for labels, _ in results}
+            asked.add((panel["id"], target["refId"]))
+        assert panel["type"] != "table" or len(label_names) <= 1, f"the rows of {panel['title']} would not merge"
+    assert len(asked) == sum(len(panel["targets"]) for panel in panels_of(board))
