@@ -1,6 +1,7 @@
 """One stream's messages to typed columns. Every record ends up usable, skipped or rejected."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,9 @@ class Decoder:
             labels = self._column(raw, self._task.label_field)
             decoded.payloads = self._task.read_uniform_labels(labels) or verdicts.read_each(self._read_label, labels)
         else:
-            decoded.models = self._names(self._column(raw, "model"), "model", DEFAULT_MODEL, verdicts)
+            decoded.models = self._shared_names(self._column(raw, "model"), "model", DEFAULT_MODEL, verdicts)
             for field in self._config.slices:
-                decoded.slices[field] = self._names(self._column(raw, field), field, MISSING, verdicts)
+                decoded.slices[field] = self._shared_names(self._column(raw, field), field, MISSING, verdicts)
             columns = [self._column(raw, field) for field in self._task.prediction_fields]
             decoded.payloads = self._task.read_uniform_predictions(*columns) or verdicts.read_each(
                 self._task.read_prediction, *columns
@@ -100,30 +101,35 @@ class Decoder:
 
     def _ids(self, raw: Extracted, verdicts: _Verdicts) -> list[bytes]:
         columns = [raw.columns[path.text] for path in self.plan.paths.get("id", [])] or [self._column(raw, "id")]
-        parts = [self._names(column, "id", None, verdicts) for column in columns]
+        parts = [self._id_parts(column, verdicts) for column in columns]
         if len(parts) > 1:
             # Escaped, so that ("a/b", "c") and ("a", "b/c") stay two ids.
-            parts = [[(text or "").replace("\\", "\\\\").replace("/", "\\/") for text in part] for part in parts]
+            parts = [[text.replace("\\", "\\\\").replace("/", "\\/") for text in part] for part in parts]
             return ["/".join(row).encode() for row in zip(*parts, strict=True)]
-        return list(map(str.encode, [text or "" for text in parts[0]] if verdicts.of_row else parts[0]))
+        return list(map(str.encode, parts[0]))
 
-    def _names(self, values: list[Any], field: str, default: str | None, verdicts: _Verdicts) -> list[str]:
-        limit = self._config.max_label_length
+    def _shared_names(self, values: list[Any], field: str, default: str, verdicts: _Verdicts) -> list[str]:
+        """Models and slice values repeat, so each is read once, and all of its records share one string."""
+        with suppress(Rejection, TypeError):
+            names = {value: self._name(value, field, default) for value in set(values)}
+            if names.keys().isdisjoint((0, 1)):  # which a set would confuse with false and true
+                return list(map(names.__getitem__, values))
+        return verdicts.read_each(lambda value: self._name(value, field, default), values)
+
+    def _id_parts(self, values: list[Any], verdicts: _Verdicts) -> list[str]:
         types = set(map(type, values))
-        if default and types == {type(UNSET)}:
-            return [default] * len(values)
         if types == {str} or types == {int}:
             texts = values if types == {str} else list(map(str, values))
-            if all(texts) and max(map(len, texts)) <= limit and "".join(texts).isascii():
+            lengths = set(map(len, texts))
+            if min(lengths) > 0 and max(lengths) <= self._config.max_label_length and "".join(texts).isascii():
                 return texts
+        return [text or "" for text in verdicts.read_each(lambda value: self._name(value, "id", None), values)]
 
-        def read(value: Any) -> str:
-            text = default if absent(value) else name(value, field, limit) or default
-            if text is None:
-                raise Rejection("is missing", field, "missing_field")
-            return text
-
-        return verdicts.read_each(read, values)
+    def _name(self, value: Any, field: str, default: str | None) -> str:
+        text = default if absent(value) else name(value, field, self._config.max_label_length) or default
+        if text is None:
+            raise Rejection("is missing", field, "missing_field")
+        return text
 
     def _times(self, raw: Extracted, messages: Messages, wall: Micros, verdicts: _Verdicts) -> tuple[Array, Array]:
         values, pattern = self._column(raw, "timestamp"), self._config.stream(self._stream).timestamp_format

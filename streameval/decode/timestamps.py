@@ -44,7 +44,7 @@ def read_uniform_timestamps(values: list[Any]) -> Array | None:
         return np.full(len(values), np.nan)
     try:
         if types <= {int, float}:
-            counts = np.array(values, float)
+            counts = np.fromiter(values, float, len(values))
             return _from_epoch(counts) if np.isfinite(counts).all() and counts.min() >= 0 else None
         moments = msgspec.convert(values, list[datetime])
         return np.rint(np.fromiter(map(_seconds, moments), float, len(values)) * SECOND)  # type: ignore[no-any-return]

@@ -26,6 +26,7 @@ class Entries:
         self.changed: dict[bytes, Entry] = {}
         self._written: dict[bytes, Entry] = {}
         self.extra_bytes = 0
+        self._is_all_in_memory = next(store.scan(b"", RESERVED), None) is None
 
     @property
     def is_full(self) -> bool:
@@ -33,6 +34,8 @@ class Entries:
 
     def load(self, ids: list[bytes]) -> None:
         """Bring into `changed` those of the ids that are known."""
+        if self._is_all_in_memory:
+            return
         absent = list(filterfalse(self.changed.__contains__, ids))
         if self._written:
             recent = list(filter(self._written.__contains__, absent))
@@ -51,6 +54,7 @@ class Entries:
 
     def take_changes(self) -> Iterator[Change]:
         ids = sorted(self.changed)
+        self._is_all_in_memory &= not ids
         self._written, self.changed, self.extra_bytes = self.changed, {}, 0
         entries = map(self._written.__getitem__, ids)
         return zip(ids, (None if entry is NO_ENTRY else _encode(entry) for entry in entries), strict=True)

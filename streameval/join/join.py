@@ -1,15 +1,18 @@
 """The join: records in, signed pairs out."""
 
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress, repeat
+from itertools import compress, count, repeat
+from operator import is_not, itemgetter
 
 import numpy as np
 
+from streameval.config.schema import Stream
 from streameval.decode.messages import Decoded
 from streameval.join.deadlines import Deadlines
 from streameval.join.entries import Entries
-from streameval.join.rules import NO_ENTRY, Entry, Prediction, Rules, with_label
+from streameval.join.rules import NO_ENTRY, Entry, Label, Prediction, Rules, with_label
 from streameval.state.counters import Counters
 from streameval.state.store import EXPIRY_QUEUE, SETTLING_QUEUE, Change, Store
 from streameval.stats.arrays import Array
@@ -25,7 +28,7 @@ class Joined:
     predictions: list[Prediction] = field(default_factory=list)
     paired: list[Prediction] = field(default_factory=list)
     labels: list[object] = field(default_factory=list)
-    times: list[Micros] = field(default_factory=list)
+    times: "array[Micros]" = field(default_factory=lambda: array("d"))
     retractions: list[int] = field(default_factory=list)
     """The positions in `paired` whose weight is -1."""
 
@@ -33,6 +36,14 @@ class Joined:
         self.paired.append(prediction)
         self.times.append(time)
         self.labels.append(label)
+
+
+@dataclass
+class _FirstPairs:
+    """The usual case, which needs no comparing of entries: a first label and a prediction that meet within the wait."""
+
+    predictions: list[Prediction] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
 
 
 class Join:
@@ -51,27 +62,37 @@ class Join:
         slices = [batch.slices.get(name) or repeat(None) for name in slice_fields]
         rows: list[Prediction] = list(zip(batch.times.tolist(), batch.models, batch.payloads, *slices, strict=False))
         self._load(batch)
-        entries, joined = self.entries.changed, Joined()
-        is_simple = self._rules.default_label is None
+        entries, rules, joined, arrivals = self.entries.changed, self._rules, Joined(), batch.arrivals.tolist()
+        is_simple = rules.default_label is None
+        others = self._insert_new(batch.ids, zip(arrivals, zip(rows), repeat(()), repeat(NEVER))) if is_simple else None
+        firsts = _FirstPairs()
         known: list[int] = []
         duplicates: list[int] = []
-        for at, (key, row, arrival) in enumerate(zip(batch.ids, rows, batch.arrivals.tolist(), strict=True)):
+        for at in range(len(rows)) if others is None else others:
+            key, row = batch.ids[at], rows[at]
             old = entries.get(key, NO_ENTRY)
-            if old is NO_ENTRY:
-                if is_simple:
-                    entries[key] = (arrival, (row,), (), NEVER)
-                    continue
-            else:
+            latest, predictions, labels, settled = old
+            if old is not NO_ENTRY:
                 known.append(at)
-                if self._rules.is_duplicate(row, old):
-                    duplicates.append(at)
-                    continue
-            self._replace(key, old, (max(arrival, old[0]), (*old[1], row), old[2], max(now, old[3])), joined)
+            if predictions and rules.is_duplicate(row, old):
+                duplicates.append(at)
+                continue
+            new = (max(arrivals[at], latest), (*predictions, row), labels, max(now, settled))
+            if is_simple and not labels:
+                entries[key] = new
+                self._counters.waiting["predictions"] += 1
+            elif is_simple and not predictions and len(labels) == 1 and abs(labels[0][0] - row[0]) <= rules.wait:
+                entries[key] = new
+                firsts.predictions.append(row)
+                firsts.labels.append(labels[0])
+            else:
+                self._replace(key, old, new, joined)
+        self._pair_in_bulk(firsts, "labels", joined)
         accepted = _all_but(duplicates, len(rows))
         joined.predictions = list(compress(rows, accepted.tolist())) if duplicates else rows
-        if is_simple:
-            self._counters.waiting["predictions"] += len(rows) - len(known)
-        elif self._rules.wait < END:
+        if others is not None:
+            self._counters.waiting["predictions"] += len(rows) - len(others)
+        elif rules.wait < END:
             self._settling.add(batch.times[accepted], list(compress(batch.ids, accepted.tolist())))
         self._remember(batch, _all_but(known, len(rows)))
         self._counters.count_read("predictions", len(rows) - len(duplicates), len(duplicates))
@@ -79,28 +100,25 @@ class Join:
 
     def add_labels(self, batch: Decoded) -> Joined:
         self._load(batch)
-        entries, rules, joined = self.entries.changed, self._rules, Joined()
+        entries, rules, joined, firsts = self.entries.changed, self._rules, Joined(), _FirstPairs()
         is_simple, wait = rules.default_label is None, rules.wait
-        # Most labels are the first of an id whose predictions wait. Those are only listed here, and paired in bulk.
-        first_predictions: list[Prediction] = []
-        first_rows: list[int] = []
         unknown: list[int] = []
         duplicates = 0
         labels = zip(batch.times.tolist(), batch.payloads, strict=True)
-        for at, (key, label, arrival) in enumerate(zip(batch.ids, labels, batch.arrivals.tolist(), strict=True)):
+        for at, key, label, arrival in zip(count(), batch.ids, labels, batch.arrivals.tolist()):
             old = entries.get(key, NO_ENTRY)
             latest, predictions, earlier, settled = old
             if latest < arrival:
                 latest = arrival
             if is_simple and predictions and not earlier:
                 for prediction in predictions:
-                    if abs(label[0] - prediction[0]) > wait:
+                    if not -wait <= label[0] - prediction[0] <= wait:
                         break
                 else:
                     entries[key] = (latest, predictions, (label,), settled)
                     for prediction in predictions:
-                        first_predictions.append(prediction)
-                        first_rows.append(at)
+                        firsts.predictions.append(prediction)
+                        firsts.labels.append(label)
                     continue
             if old is NO_ENTRY:
                 unknown.append(at)
@@ -112,7 +130,7 @@ class Join:
             elif earlier:
                 self._counters.corrections += self._corrects(old, new)
             self._replace(key, old, new, joined)
-        self._pair_first_labels(first_predictions, first_rows, batch, joined)
+        self._pair_in_bulk(firsts, "predictions", joined)
         self._counters.waiting["labels"] += len(unknown)
         self._remember(batch, ~_all_but(unknown, len(batch.ids)))
         self._counters.count_read("labels", len(batch.ids) - duplicates, duplicates)
@@ -162,16 +180,21 @@ class Join:
         if self._rules.memory < END:
             self._expiry.add(batch.arrivals[is_new], list(compress(batch.ids, is_new.tolist())))
 
-    def _pair_first_labels(
-        self, predictions: list[Prediction], rows: list[int], batch: Decoded, joined: Joined
-    ) -> None:
-        predicted_at = np.array([prediction[0] for prediction in predictions])
-        labelled_at = batch.times[rows]
+    def _insert_new(self, keys: list[bytes], entries: Iterable[Entry]) -> list[int]:
+        """Give each unknown id its entry, without a loop in Python. Returns the positions of the other ids."""
+        offered = list(entries)
+        return list(compress(count(), map(is_not, map(self.entries.changed.setdefault, keys, offered), offered)))
+
+    def _pair_in_bulk(self, firsts: _FirstPairs, waited: Stream, joined: Joined) -> None:
+        predicted_at, labelled_at = (
+            np.fromiter(map(itemgetter(0), records), float, len(records))
+            for records in (firsts.predictions, firsts.labels)
+        )
         times = predicted_at if self._rules.by_prediction else np.maximum(predicted_at, labelled_at)
-        joined.paired += predictions
-        joined.times += times.tolist()
-        joined.labels += map(batch.payloads.__getitem__, rows)
-        self._counters.waiting["predictions"] -= len(rows)
+        joined.paired += firsts.predictions
+        joined.times.frombytes(times.tobytes())
+        joined.labels += map(itemgetter(1), firsts.labels)
+        self._counters.waiting[waited] -= len(times)
         self._counters.observe_delays(predicted_at, labelled_at)
 
     def _replace(self, key: bytes, old: Entry, new: Entry, joined: Joined) -> None:

@@ -61,11 +61,8 @@ class RocksStore:
                 self._create(cache)
             self._next_table.unlink(missing_ok=True)
             self._db = rocksdict.Rdict(str(path), self._options)
-            self._has_ids = next(self.scan(b"", RESERVED), None) is not None
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
-        if not self._has_ids:
-            return [None] * len(keys)
         with self._translated("read"):
             values: list[bytes | None] = self._db.get(keys)  # type: ignore[assignment, arg-type]
         return values
@@ -86,7 +83,6 @@ class RocksStore:
                 self._ingest_table()
         finally:
             self._next_table.unlink(missing_ok=True)
-        self._has_ids = self._has_ids or next(self.scan(b"", RESERVED), None) is not None
 
     def close(self) -> None:
         self._db.cancel_all_background(True)

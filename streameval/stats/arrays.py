@@ -16,7 +16,14 @@ def narrowed(counts: Array) -> Array:
 
 
 def distinct(values: Array) -> tuple[Array, Array]:
-    """The distinct values in order, and each value's place among them. Faster than `np.unique` when they are few."""
+    """The distinct integers in order, and each one's place among them. Faster than `np.unique` when they are few."""
+    least, most = (int(values.min()), int(values.max())) if len(values) else (0, 1)
+    if least == most:
+        return values[:1].copy(), np.zeros(len(values), np.intp)
+    if most - least < len(values):
+        offsets = values - least
+        is_present = np.bincount(offsets) > 0
+        return np.flatnonzero(is_present) + least, offsets if is_present.all() else (is_present.cumsum() - 1)[offsets]
     ordered = np.sort(values)
     found = ordered[run_starts(ordered)]
     return found, np.searchsorted(found, values)

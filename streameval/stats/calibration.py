@@ -11,7 +11,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 def bin_of(probabilities: Array) -> Array:
     """Ten even bins, each with its upper edge, as in scikit-learn's calibration curve."""
-    return np.searchsorted(np.arange(1, BINS) / BINS, probabilities)
+    bins: Array = np.maximum(np.ceil(probabilities * BINS).astype(np.int64) - 1, 0)
+    return bins
 
 
 def surprise(probabilities_of_truth: Array) -> Array:

@@ -22,7 +22,10 @@ class Counts:
         found, place = distinct(keys)
         totals = np.zeros((len(quantities), len(found)), np.int64)
         for total, quantity in zip(totals, quantities, strict=True):
-            np.add.at(total, place, quantity.astype(np.int64, copy=False))
+            if len(found) == 1:
+                total[0] = quantity.sum(dtype=np.int64)
+            else:
+                np.add.at(total, place, quantity.astype(np.int64, copy=False))
         used = totals.any(axis=0)
         return cls(found[used], narrowed(totals[:, used]))
 

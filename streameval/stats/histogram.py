@@ -21,7 +21,7 @@ def order_keys(scores: Array, probability: bool) -> Array:
     """Integers in the order of the scores. Probabilities are mirrored, to resolve as finely near 1 as near 0."""
     if probability:
         bits = np.minimum(scores + 0.0, 1 - scores).view(np.int64)
-        mirrored: Array = np.where(scores > 0.5, 2 * _HALF_BITS - bits, bits)
+        mirrored: Array = bits + (scores > 0.5) * (2 * (_HALF_BITS - bits))  # faster than a choice that branches
         return mirrored
     bits = (scores + 0.0).view(np.int64)  # the sum turns -0.0 into 0.0
     keys: Array = bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
@@ -66,7 +66,7 @@ class Histograms:
         """
         found, place = distinct(groups)
         limits = np.empty(len(found), np.int64)
-        limits[place] = capacities
+        limits[place if np.ndim(capacities) else slice(None)] = capacities
         shifts = np.full(len(found), shift)
         return cls._bucketed(found, limits, shifts, place, scores, highs, counts, probability)
 
@@ -138,7 +138,7 @@ class Histograms:
         order = np.argsort(keys)
         if len(groups) > 1:  # a stable sort of small integers is a radix sort
             order = order[np.argsort(place.astype(np.min_scalar_type(len(groups)))[order], kind="stable")]
-        sizes = np.bincount(place)
+        sizes = np.bincount(place) if len(groups) > 1 else np.array([len(low)])
         group_starts = np.cumsum(sizes) - sizes
         gaps = _first_differing_bits(keys[order])
         gaps[group_starts] = _NEW_GROUP
@@ -152,7 +152,7 @@ class Histograms:
             np.append(firsts.searchsorted(group_starts), len(firsts)),
             low[order[firsts]],
             low[order[lasts]] if high is None else np.maximum.reduceat(high[order], firsts),
-            narrowed(np.stack([np.diff(row[order].cumsum(dtype=np.int64)[lasts], prepend=0) for row in counts])),
+            narrowed(_run_totals(counts, order, lasts)),
             probability,
         )
 
@@ -175,6 +175,12 @@ class Histograms:
         )
 
 
+def _run_totals(counts: Array, order: Array, lasts: Array) -> Array:
+    totals = np.stack([row[order].cumsum(dtype=np.int64)[lasts] for row in counts])
+    totals[:, 1:] -= totals[:, :-1].copy()
+    return totals
+
+
 def _first_differing_bits(keys: Array) -> Array:
     """For each sorted key, the least shift that puts it in one bucket with the key before it."""
     differing = np.zeros(len(keys), np.uint64)
@@ -187,7 +193,7 @@ def _shifts_to_fit(gaps: Array, sizes: Array, capacities: Array) -> Array | int:
     if (sizes <= capacities).all():
         return 0
     width = _NEW_GROUP + 1
-    cells = np.repeat(np.arange(len(sizes)) * width, sizes) + gaps
+    cells = np.repeat(np.arange(len(sizes)) * width, sizes) + gaps if len(sizes) > 1 else gaps
     by_gap = np.bincount(cells, minlength=len(sizes) * width).reshape(-1, width)
     occupied_at_shift = sizes[:, None] - by_gap.cumsum(axis=1)
     shifts: Array = (occupied_at_shift > capacities[:, None]).sum(axis=1)

@@ -86,7 +86,7 @@ class Binary(Task[BinaryConfig]):
         scores, stated = columns
         if set(map(type, scores)) != {float} or stated.count(UNSET) != len(stated):
             return None
-        array = np.array(scores)
+        array = np.fromiter(scores, float, len(scores))
         in_scale = (array >= 0) & (array <= 1) if self.config.probability else np.isfinite(array)
         return scores if in_scale.all() else None
 
@@ -103,7 +103,7 @@ class Binary(Task[BinaryConfig]):
     def prediction_array(self, payloads: list[Any]) -> Array:
         """Each row's score and its predicted side."""
         if set(map(type, payloads)) == {float}:
-            scores = np.array(payloads)
+            scores = np.fromiter(payloads, float, len(payloads))
             return np.column_stack((scores, scores >= self.config.cut))
         return np.array([(p, p >= self.config.cut) if isinstance(p, float) else p for p in payloads], float)
 
@@ -119,8 +119,7 @@ class Binary(Task[BinaryConfig]):
         rows, scores, labels = self._scored(rows, rows.labels)
         tables["scores"] = self._by_score(rows, scores, labels)
         if self.config.probability:
-            errors = np.abs(labels - scores)
-            tables |= scoring.loss_tables(rows, errors**2, surprise(np.where(labels, scores, 1 - scores)))
+            tables |= scoring.loss_tables(rows, (labels - scores) ** 2, surprise(np.abs(1 - labels - scores)))
             tables["calibration"] = scoring.calibration_table(rows, scores, labels)
         return tables
 

@@ -1,6 +1,7 @@
 """The seam between ingestion and reporting: rows go in, and each window's panes hold their summaries."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Panes:
 
     def add_predictions(self, predictions: Sequence[Sequence[Any]]) -> None:
         if predictions:
-            times = np.array([row[0] for row in predictions])
+            times = _times_of(predictions)
             self._add_stored(PREDICTIONS, times, np.ones(len(times), np.int8), predictions, None)
 
     def add_pairs(self, times: Array, weights: Array, predictions: Sequence[Sequence[Any]], labels: list[Any]) -> None:
@@ -105,9 +106,9 @@ class Panes:
             if labels is not None and slice_by in self._config.slices:
                 # A prediction stored before a slice field was configured has no place for it.
                 slices[slice_by] = [row[position] if len(row) > position else None for row in predictions]
-        predicted_at = times if labels is None else np.array([row[0] for row in predictions])
-        series = self.series_of([row[1] for row in predictions], slices, predicted_at)
-        payloads = [row[2] for row in predictions]
+        predicted_at = times if labels is None else _times_of(predictions)
+        series = self.series_of(list(map(itemgetter(1), predictions)), slices, predicted_at)
+        payloads = list(map(itemgetter(2), predictions))
         self._buffered_bytes += self._task.payload_bytes(payloads)
         label_array = weights if labels is None else self._task.label_array(labels)
         self.add_rows(kind, times, Rows(series, weights, self._task.prediction_array(payloads), label_array))
@@ -124,11 +125,16 @@ class Panes:
         split_by = [window for window, (first, last) in spans if first != last and not np.isnan(last)]
         starts = np.zeros(1, np.int64)
         if split_by:
-            order = np.argsort(times, kind="stable")
-            times, rows = times[order], rows.take(order)
+            if (times[1:] < times[:-1]).any():
+                order = np.argsort(times, kind="stable")
+                times, rows = times[order], rows.take(order)
             panes = np.nan_to_num(np.stack([window.panes_of(times) for window in split_by]), nan=-1e18)
             starts = np.append(0, np.flatnonzero(np.diff(panes).any(axis=0)) + 1)
         oldest = min(window.start for window in self.windows)
         for start, stop in zip(starts.tolist(), [*starts[1:].tolist(), len(times)], strict=True):
             if times[start] >= oldest:
                 yield float(times[start]), rows.take(slice(start, stop))
+
+
+def _times_of(predictions: Sequence[Sequence[Any]]) -> Array:
+    return np.fromiter(map(itemgetter(0), predictions), float, len(predictions))

@@ -92,7 +92,10 @@ class SeriesIndex(Struct):
     def touch(self, series: Array, times: Array) -> None:
         found, place = distinct(series)
         latest = np.full(len(found), NEVER)
-        np.maximum.at(latest, place, times)
+        if len(found) == 1:
+            latest[0] = times.max()
+        else:
+            np.maximum.at(latest, place, times)
         for one, time in zip(found.tolist(), latest.tolist(), strict=True):
             self.latest[one] = max(time, self.latest.get(one, NEVER))
 

@@ -7,11 +7,12 @@ retracting and storing are the same for every task, and cost a few array operati
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from streameval.stats.arrays import Array
+from streameval.stats.arrays import Array, distinct
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Histograms
 
@@ -110,7 +111,7 @@ class Rows:
     @property
     def whole(self) -> "Rows":
         """The same rows, to be counted for the whole model only."""
-        return replace(self, series=self.series[:1])
+        return replace(self, series=self.series[:1]) if len(self.series) > 1 else self
 
     def items(self, owners: Array) -> "Rows":
         """A row for each item (a class's score, a box), with the series and weight of the row that owns it."""
@@ -125,12 +126,34 @@ class Rows:
         return values if len(self.series) == 1 else np.concatenate([values] * len(self.series), axis=-1)
 
     def count(self, details: Array | int = 0, quantities: Sequence[Array | int] = (1,)) -> Counts:
-        return Counts.of(self.keys(details), [self.tiled(self.weights * quantity) for quantity in quantities])
+        # Counted under small keys, which need no sort, and only then given their real ones.
+        series, places = self._distinct_series
+        width = int(np.max(details, initial=0)) + 1
+        weighted = [self.tiled(self._weighted(quantity)) for quantity in quantities]
+        table = Counts.of((places * width + details).ravel(), weighted)
+        return Counts(series[table.keys // width] << DETAIL_BITS | table.keys % width, table.counts)
 
     def histograms(
         self, details: Array | int, scores: Array, counts: Array, capacities: tuple[int, int], probability: bool
     ) -> Histograms:
         """`capacities` are those of a whole model and of a slice."""
-        limits = np.repeat(np.array(capacities)[np.minimum(np.arange(len(self.series)), 1)], len(self))
-        weighted = self.tiled(counts * self.weights)
-        return Histograms.of(self.keys(details), self.tiled(scores), weighted, limits, probability)
+        slices = len(self.series) - 1
+        limits = np.repeat(capacities, (len(self), slices * len(self))) if slices else capacities[0]
+        weighted = self.tiled(self._weighted(counts))
+        if isinstance(details, np.ndarray):
+            return Histograms.of(self.keys(details), self.tiled(scores), weighted, limits, probability)
+        series, places = self._distinct_series
+        table = Histograms.of(places.ravel(), self.tiled(scores), weighted, limits, probability)
+        return replace(table, groups=series << DETAIL_BITS | details)
+
+    @cached_property
+    def _distinct_series(self) -> tuple[Array, Array]:
+        series, places = distinct(self.series.ravel())
+        return series, places.reshape(self.series.shape)
+
+    @cached_property
+    def _only_adds(self) -> bool:
+        return bool((self.weights == 1).all())
+
+    def _weighted(self, quantity: Array | int) -> Array:
+        return quantity if self._only_adds and isinstance(quantity, np.ndarray) else self.weights * quantity

@@ -73,7 +73,8 @@ class Window:
         parts = self._panes.get(pane)
         if parts is None:
             return None
-        parts[:] = [Summary.merge(parts)]
+        if len(parts) > 1:
+            parts[:] = [Summary.merge(parts)]
         return parts[0]
 
     def panes(self, before: Micros = math.inf) -> list[tuple[int, Summary]]:

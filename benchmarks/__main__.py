@@ -1,0 +1,22 @@
+"""usage: python -m benchmarks [--scale FRACTION] [NAME...]"""
+
+import argparse
+import importlib
+
+NAMES = ("windows", "replay", "kafka", "live", "series", "state", "tasks", "accuracy", "estimates", "paging")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)} and flink; by default all but flink")
+    parser.add_argument("--scale", type=float, default=1.0, help="a fraction of the full size")
+    arguments = parser.parse_args()
+    for name in arguments.names or NAMES:
+        if name not in (*NAMES, "flink"):
+            parser.error(f"there is no benchmark {name}")
+        print(f"\n## {name}\n", flush=True)
+        importlib.import_module(f"benchmarks.{name}").run(arguments.scale)
+
+
+if __name__ == "__main__":
+    main()
