@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEV := .venv/bin
 WORKERS ?= 3
 
-.PHONY: demo test lint test-crash bench docs
+.PHONY: demo test lint test-crash test-flink bench docs
 
 demo: .venv-demo/installed
 	.venv-demo/bin/streameval demo $(ARGS)
@@ -17,6 +17,9 @@ lint: .venv/installed
 
 test-crash: .venv/installed
 	STREAMEVAL_KILLS=100 $(DEV)/pytest tests/daemon/test_crashes.py
+
+test-flink: .venv/installed
+	$(DEV)/pytest -m flink tests/flink $(ARGS)
 
 bench: .venv/installed
 	$(DEV)/python -m benchmarks $(ARGS)

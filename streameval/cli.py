@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from streameval import logs
 from streameval.api import OFFLINE_DEFAULTS
-from streameval.config.load import load_config, parse_monitor
+from streameval.config.load import load_config, parse_monitor, require_topics
 from streameval.config.schema import Address, Config, MonitorConfig
 from streameval.config.typed import nearest
 from streameval.config.yaml_text import parse_yaml
@@ -170,6 +170,16 @@ def check(
 
     logs.log_to_stderr(with_times=False)
     run_check(_load(config), offline, _console())
+
+
+@app.command()
+def flink_sql(config: ConfigFile, monitor: MonitorName = None) -> None:
+    """Print the Flink SQL job that joins and counts for a monitor with a `counts_topic`."""
+    from streameval.flink.job import job_sql
+
+    loaded = _load(config)
+    require_topics(loaded)
+    sys.stdout.write(job_sql(loaded, _choose(loaded, monitor)))
 
 
 def _console() -> Console:

@@ -15,6 +15,7 @@ from streameval.decode.avro import avro_reader
 from streameval.errors import ConfigError
 from streameval.export.board import Board
 from streameval.export.http import Server
+from streameval.flink.engine import CountsEngine
 from streameval.metrics import Sample
 from streameval.monitor import Engine
 from streameval.sources.client import connector
@@ -64,6 +65,10 @@ def run(
         for monitor in config.monitors:
             store = directory.open(monitor.name)
             cleanup.callback(store.close)
+            if monitor.counts_topic:
+                counts = CountsEngine(monitor, store, cache_bytes // len(names))
+                loaded.append(Worker(config, counts, connectors[True], board, stop))
+                continue
             engine = Engine(monitor, store, cache_bytes // len(names), avro_reader(config.schema_registry, monitor))
             connect = connectors[any(decoder.plan.needs_envelope for decoder in engine.decoders.values())]
             loaded.append(Worker(config, engine, connect, board, stop))

@@ -11,6 +11,7 @@ from streameval.config.schema import STREAMS, Config, MonitorConfig, Stream
 from streameval.decode.messages import Decoded, Messages
 from streameval.errors import Unavailable
 from streameval.export.board import Board
+from streameval.flink.engine import CountsEngine
 from streameval.metrics import Sample
 from streameval.monitor import Engine
 from streameval.sources.client import Client, Fetched
@@ -28,6 +29,8 @@ _MAX_REFRESH_SECONDS = 30.0
 
 def start_of(config: Config, monitor: MonitorConfig) -> Start:
     """Where to read a topic that has no stored position. A pair in the longest window may have waited before that."""
+    if monitor.counts_topic:
+        return "start"
     longest = max(window.micros for window in monitor.windows)
     reach = longest + max(longest / PANES_PER_WINDOW, SECOND) + monitor.memory
     if config.kafka.start == "latest":
@@ -42,12 +45,18 @@ class Worker(threading.Thread):
     """
 
     def __init__(
-        self, config: Config, engine: Engine, connect: Callable[[], Client], board: Board, stop: threading.Event
+        self,
+        config: Config,
+        engine: Engine | CountsEngine,
+        connect: Callable[[], Client],
+        board: Board,
+        stop: threading.Event,
     ) -> None:
         super().__init__(name=engine.config.name, daemon=True)
         self._config, self._engine, self._board, self._stopping = config, engine, board, stop
         monitor = engine.config
-        self._reader = Reader(monitor.name, connect, monitor.topics, engine.state.positions, start_of(config, monitor))
+        topics = [monitor.counts_topic] if monitor.counts_topic else monitor.topics
+        self._reader = Reader(monitor.name, connect, topics, engine.state.positions, start_of(config, monitor))
         self._lock = threading.Lock()
         self._is_finished = False
         self._next_refresh = 0.0
@@ -91,10 +100,13 @@ class Worker(threading.Thread):
             return result
 
     def _turn(self) -> None:
-        batches = self._decoded(self._reader.poll())
-        if batches is None:
+        engine, fetched = self._engine, self._reader.poll()
+        if isinstance(engine, CountsEngine):
+            self._exclusively(lambda: self._ingest_counts(engine, fetched))
+        elif (batches := self._decoded(engine, fetched)) is not None:
+            self._exclusively(lambda: self._ingest(engine, batches))
+        else:
             return
-        self._exclusively(lambda: self._ingest(batches))
         is_held = self._advance()
         if time.monotonic() >= self._next_checkpoint:
             self._checkpoint()
@@ -105,15 +117,13 @@ class Worker(threading.Thread):
             self.is_ready = True
             log.info("%s: the backlog is read", self.name)
 
-    def _decoded(self, fetched: list[Fetched]) -> list[tuple[Stream, Messages, Decoded]] | None:
+    def _decoded(self, engine: Engine, fetched: list[Fetched]) -> list[tuple[Stream, Messages, Decoded]] | None:
         """While a schema registry is down the same records are tried again, so none is rejected or passed over."""
-        monitor, delay = self._engine.config, 0.5
+        monitor, delay = engine.config, 0.5
         wanted = [(s, batch.messages) for s in STREAMS for batch in fetched if batch.topic in monitor.stream(s).topics]
         while not self._stopping.is_set():
             try:
-                return [
-                    (s, messages, self._engine.decoders[s].decode(messages, wall_clock())) for s, messages in wanted
-                ]
+                return [(s, messages, engine.decoders[s].decode(messages, wall_clock())) for s, messages in wanted]
             except Unavailable as error:
                 log.warning("%s: paused, %s; trying again in %.2g s", self.name, error, delay)
                 self._stopping.wait(delay)
@@ -122,15 +132,20 @@ class Worker(threading.Thread):
                     self._checkpoint()
         return None
 
-    def _ingest(self, batches: list[tuple[Stream, Messages, Decoded]]) -> None:
+    def _ingest(self, engine: Engine, batches: list[tuple[Stream, Messages, Decoded]]) -> None:
         for stream, messages, decoded in batches:
-            self._engine.ingest(stream, messages, decoded, wall_clock())
-        self._engine.state.positions = self._reader.positions()
+            engine.ingest(stream, messages, decoded, wall_clock())
+        engine.state.positions = self._reader.positions()
+
+    def _ingest_counts(self, engine: CountsEngine, fetched: list[Fetched]) -> None:
+        for batch in fetched:
+            engine.read(batch.messages, wall_clock())
+        engine.state.positions = self._reader.positions()
 
     def _advance(self) -> bool:
         """Move stream time on. True if a silent stream holds it back."""
         engine = self._engine
-        progress = {stream: self._reader.progress(engine.config.stream(stream).topics) for stream in STREAMS}
+        progress = {stream: self._reader.progress(engine.config.topics_read(stream)) for stream in STREAMS}
         limits = engine.state.clock.limits(engine.config, progress)
         now = min(*progress.values(), *limits.values())
         more: object = True
@@ -140,7 +155,7 @@ class Worker(threading.Thread):
             if engine.is_full:
                 self._checkpoint()
         holding = [stream for stream in STREAMS if limits[stream] <= now and math.isfinite(now)]
-        self._reader.pace(engine.state.now, [topic for s in holding for topic in engine.config.stream(s).topics])
+        self._reader.pace(engine.state.now, [topic for s in holding for topic in engine.config.topics_read(s)])
         return bool(holding)
 
     def _checkpoint(self) -> None:

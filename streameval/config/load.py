@@ -11,6 +11,7 @@ from streameval.config.yaml_text import parse_yaml
 from streameval.decode.paths import FieldPath
 from streameval.decode.plan import field_kinds
 from streameval.errors import ConfigError, Rejection
+from streameval.flink.layout import Layout
 from streameval.tasks import TASKS, AnyTask, make_task
 
 
@@ -79,6 +80,8 @@ def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
 def require_topics(config: Config) -> None:
     """What reading from Kafka needs, and `replay` does not."""
     for at, monitor in enumerate(config.monitors):
+        if monitor.counts_topic:
+            Layout(monitor)  # refuses what the Flink job does not cover
         for stream in STREAMS:
             if not monitor.stream(stream).topics:
                 raise ConfigError(f"monitors[{at}].{stream}.topic: add this key, to name the Kafka topic")

@@ -16,6 +16,8 @@ Positive = Annotated[int, Meta(gt=0)]
 BucketLimit = Annotated[int, Meta(ge=16, le=1 << 22)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
 
 class Secret:
     """Text that must reach no log, error or page."""
@@ -116,7 +118,7 @@ class StreamConfig(Section, kw_only=True):
 
     def __post_init__(self) -> None:
         for topic in self.topics:
-            if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
+            if not _TOPIC_NAME.fullmatch(topic):
                 raise ValueError(f"{topic!r} is no Kafka topic name; write several topics as a list")
 
     @property
@@ -149,6 +151,8 @@ class MonitorConfig(Section, kw_only=True):
     metrics: list[str] | None = None
     reference: str | None = None
     alerts: AlertsConfig = field(default_factory=AlertsConfig)
+    counts_topic: str | None = None
+    counts_bits: Annotated[int, Meta(ge=2, le=16)] = 6
 
     buckets: BucketLimit = 4096
     slice_buckets: BucketLimit = 256
@@ -174,6 +178,10 @@ class MonitorConfig(Section, kw_only=True):
             raise ValueError("`slices` names one field twice")
         if math.isinf(self.lateness.micros):
             raise ValueError("`lateness` must be finite")
+        if self.counts_topic is not None and not _TOPIC_NAME.fullmatch(self.counts_topic):
+            raise ValueError(f"`counts_topic`: {self.counts_topic!r} is no Kafka topic name")
+        if self.counts_topic in self.topics:
+            raise ValueError("`counts_topic` must be a topic of its own, not that of the predictions or labels")
 
     def stream(self, name: Stream) -> StreamConfig:
         return self.predictions if name == "predictions" else self.labels
@@ -181,6 +189,10 @@ class MonitorConfig(Section, kw_only=True):
     @property
     def topics(self) -> list[str]:
         return list(dict.fromkeys(self.predictions.topics + self.labels.topics))
+
+    def topics_read(self, stream: Stream) -> list[str]:
+        """Where the daemon learns of a stream."""
+        return [self.counts_topic] if self.counts_topic else self.stream(stream).topics
 
     @property
     def memory(self) -> Micros:
