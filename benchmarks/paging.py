@@ -5,6 +5,7 @@ that of deploy/prometheus/alerts.yml: any drop above the least drop for two minu
 """
 
 from collections.abc import Iterator
+from functools import cache
 from statistics import NormalDist, median
 
 import numpy as np
@@ -18,6 +19,7 @@ from streameval.times import MINUTE
 
 DAY = 1440
 _HELD_MINUTES, _KEPT_MINUTES = 2, 15
+_TRIALS_A_BASELINE = 10
 _RECALL, _NEGATIVES_PER_FLAGGED = 0.8, 2
 
 
@@ -54,6 +56,7 @@ def _pages(
                 fired_at[name] = minute
 
 
+@cache
 def _after_a_healthy_day(flagged: float, seed: int) -> MemoryStore:
     store, rng = MemoryStore(), np.random.default_rng(seed)
     engine = _engine(store)
@@ -64,12 +67,18 @@ def _after_a_healthy_day(flagged: float, seed: int) -> MemoryStore:
 
 
 def _minutes_to_page(flagged: float, seed: int) -> float:
-    pages = _pages(_engine(_after_a_healthy_day(flagged, seed)), np.random.default_rng((seed, 1)), 120, flagged, 0.7)
+    pages = _pages(
+        _engine(_after_a_healthy_day(flagged, seed // _TRIALS_A_BASELINE)),
+        np.random.default_rng((seed, 1)),
+        120,
+        flagged,
+        0.7,
+    )
     return next((minute for minute, name in pages if name == "precision"), np.inf)
 
 
 def run(scale: float) -> None:
-    trials, minutes = max(round(61 * scale), 1), max(round(30 * DAY * scale), 10)
+    trials, minutes = max(round(200 * scale), 1), max(round(30 * DAY * scale), 10)
     print_table(
         ["Flagged a minute", f"Median minutes to page a fall from 0.8 to 0.7 ({trials} trials)"],
         ((rate, median(_minutes_to_page(rate, seed) for seed in range(trials))) for rate in (60, 600)),

@@ -44,4 +44,9 @@ def log_to_stderr(with_times: bool) -> None:
     handler.setFormatter(_Redacting(f"{'%(asctime)s ' * with_times}%(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("streameval").setLevel(logging.INFO)
-    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)  # it logs a traceback for each malformed request
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback for each malformed request too, which anyone could flood the log with."""
+    return not (record.exc_info and type(record.exc_info[1]).__module__.startswith("aiohttp"))

@@ -73,7 +73,7 @@ class Engine:
 
     def step_to(self, now: Micros) -> bool:
         """Move stream time on, and do a bounded part of the work that is then due. True if more may remain."""
-        self.state.now = max(self.state.now, now)
+        self.state.now = max(self.state.now, float(now))
         self.panes.advance(self.state.now)
         joined = self._join.advance(self.state.now)
         if joined:

@@ -5,14 +5,14 @@ from typing import Any
 
 from streameval import metrics as m
 from streameval.metrics import Sample
-from streameval.report.compare import compare_with_busiest
+from streameval.report.compare import compare_with_champion
 from streameval.report.snapshot import Snapshot, WindowReport
 from streameval.times import END, NEVER, iso
 
 
 def sample_json(sample: Sample) -> dict[str, Any]:
     labels = {name: value for name, value in sample.labels.items() if name != "monitor"}
-    return {"name": sample.metric.name + sample.suffix, "labels": labels, "value": _plain(sample.value)}
+    return {"name": sample.metric.name + sample.suffix, "labels": labels, "value": sample.value}
 
 
 def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, An
         "comparisons": [
             {"window": window.name} | comparison
             for window in snapshot.windows
-            for comparison in compare_with_busiest(window.profiles)
+            for comparison in compare_with_champion(window.profiles)
         ],
         "rejections": [note._asdict() for note in snapshot.rejections],
     }
@@ -71,8 +71,3 @@ def _intervals_json(window: WindowReport) -> Iterator[dict[str, Any]]:
         for name, figure in (profile.shares | profile.errors).items():
             ends = dict(zip(("value", "lower", "upper"), map(float, (figure.value, *figure.interval())), strict=True))
             yield {"name": name, "labels": {"model": model, "window": window.name}} | ends
-
-
-def _plain(value: float | None) -> float | None:
-    """numpy's float64 passes for a float everywhere but in the JSON encoder."""
-    return float(value) if isinstance(value, float) else value

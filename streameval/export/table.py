@@ -11,7 +11,7 @@ from rich.text import Text
 from streameval import metrics as m
 from streameval.config.schema import STREAMS
 from streameval.metrics import Sample
-from streameval.report.compare import compare_with_busiest
+from streameval.report.compare import compare_with_champion
 from streameval.report.snapshot import Snapshot, WindowReport
 from streameval.state.counters import OUTCOMES
 from streameval.times import END, NEVER, iso
@@ -113,7 +113,7 @@ def _parts(snapshot: Snapshot, window: WindowReport, model: str) -> Iterator[Tab
 
 
 def _comparisons(window: WindowReport) -> Iterator[RenderableType]:
-    for comparison in compare_with_busiest(window.profiles):
+    for comparison in compare_with_champion(window.profiles):
         rows = (
             [name, f"{d['value']:+.4f}", f"{d['lower']:+.4f} – {d['upper']:+.4f}", "within noise" * d["within_noise"]]
             for name, d in comparison["differences"].items()

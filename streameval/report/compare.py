@@ -9,12 +9,15 @@ from streameval.stats.intervals import Mean, Share, least_gap
 
 _COMPARED = ("mean_average_precision", "average_precision", "roc_auc", "break_even", "f1")
 _SAME = 1e-9
+_ABOUT_AS_BUSY = 0.99  # so that a few rejected records do not swap the two from one refresh to the next
 
 
-def compare_with_busiest(profiles: dict[str, Profile]) -> list[dict[str, Any]]:
-    """Every other model against the one with the most pairs, which is taken to be the champion."""
+def compare_with_champion(profiles: dict[str, Profile]) -> list[dict[str, Any]]:
+    """Every other model against the champion: the one of that name, or else the one with the most pairs."""
     scored = {model: profile for model, profile in profiles.items() if profile.pairs}
-    champion = min(scored, key=lambda model: (-scored[model].pairs, model != "champion", model), default="")
+    most = max((profile.pairs for profile in scored.values()), default=0)
+    busiest = [model for model, profile in scored.items() if profile.pairs >= _ABOUT_AS_BUSY * most]
+    champion = "champion" if "champion" in scored else min(busiest, default="")
     return [_compare(model, scored[model], champion, scored[champion]) for model in scored if model != champion]
 
 
@@ -72,6 +75,7 @@ def _curve_relation(ours: Profile, theirs: Profile) -> tuple[str | None, list[fl
         return None, []
     gaps = ours.pr_curve - theirs.pr_curve
     apart = np.abs(gaps) > _SAME
+    apart[-1] = False  # precision at full recall hangs on the one lowest positive
     above = gaps[apart] > 0
     if crossings := COMPARED_RECALLS[apart][1:][above[1:] != above[:-1]].tolist():
         return "cross", crossings

@@ -24,12 +24,12 @@ class Share(NamedTuple):
         return max(min(centre - reach, self.value), 0.0), min(max(centre + reach, self.value), 1.0)
 
     def proven(self) -> tuple[float, float]:
-        """The likelihood-ratio interval, with one trial given to the doubt on each side.
+        """The likelihood-ratio interval, with half a trial given to the doubt on each side.
 
         Wilson's is too narrow this far out in the tail: it takes a single miss by a 99% model for a proven drop.
         """
-        lower = 1 - _likelihood_upper(1 - self.value + 1 / self.trials, self.trials)
-        upper = _likelihood_upper(self.value + 1 / self.trials, self.trials)
+        lower = 1 - _likelihood_upper(1 - self.value + 0.5 / self.trials, self.trials)
+        upper = _likelihood_upper(self.value + 0.5 / self.trials, self.trials)
         return max(lower - self.slack, 0.0), min(upper + self.slack, 1.0)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
+from unicodedata import normalize
 
 import numpy as np
 from msgspec import UNSET
@@ -43,7 +44,7 @@ class BinaryConfig(scoring.ThresholdConfig, kw_only=True):
 
     def spellings(self, side: int) -> dict[str, int]:
         """The lower-case texts that mean one side. Naming one of the usual spellings names them all."""
-        named = {text.strip().lower() for text in (self.negative, self.positive)[side]}
+        named = {normalize("NFC", text).strip().lower() for text in (self.negative, self.positive)[side]}
         usual = [family for family in _USUAL_SPELLINGS if named & set(family)]
         return dict.fromkeys(named.union(*usual), side)
 
@@ -157,7 +158,7 @@ class Binary(Task[BinaryConfig]):
         chance = np.interp(predicted.low / 2 + predicted.high / 2, *baseline.calibration)
         expected = np.stack((1 - chance, chance))
         cells: Array = expected @ predicted.counts.T
-        confusion = Confusion._make(cells.flat)
+        confusion = Confusion._make(map(np.float64.item, cells.flat))
         auc = Ranking(predicted._replace(counts=expected * predicted.counts.sum(axis=0))).roc_auc
         yield m.ESTIMATES["precision"](confusion.precision)
         yield m.ESTIMATES["recall"](confusion.recall)
