@@ -47,7 +47,7 @@ def parse_json(value: bytes, max_nesting: int) -> Any:
     except UnicodeDecodeError:
         raise Rejection("is not UTF-8 text", reason="malformed") from None
     except msgspec.DecodeError as error:
-        raise Rejection(_likely_format(value) or str(error), reason="malformed") from None
+        raise Rejection(_likely_format(value) or f"is not valid JSON: {error}", reason="malformed") from None
 
 
 def without_framing(value: bytes) -> bytes:

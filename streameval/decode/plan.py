@@ -1,5 +1,7 @@
 """Which fields a stream has, and where its config says to find them."""
 
+from unicodedata import normalize
+
 from streameval.config.schema import MonitorConfig, Stream, as_list
 from streameval.decode.paths import FieldPath
 from streameval.decode.values import Kind
@@ -31,7 +33,9 @@ class Plan:
             for name in self.kinds
             if name not in keys.constants
         }
-        self.where = {FieldPath(text): as_list(allowed) for text, allowed in keys.where.items()}
+        self.where = {
+            FieldPath(text): [normalize("NFC", one) for one in as_list(allowed)] for text, allowed in keys.where.items()
+        }
         every_path = [*(path for paths in self.paths.values() for path in paths), *self.where]
         self.distinct_paths = list({path.text: path for path in every_path}.values())
         self.needs_envelope = not self.is_plain or any(path.source != "value" for path in every_path)

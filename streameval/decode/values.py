@@ -1,6 +1,7 @@
 """Reading one value as a name or a number."""
 
 import math
+import unicodedata
 from decimal import Decimal
 from typing import Any, Literal
 from uuid import UUID
@@ -50,9 +51,11 @@ def name(value: Any, field: str, limit: int) -> str:
         raise Rejection(f"should be text or a finite number, but is {kind_of(value)}", field)
     if len(text) > limit:
         raise Rejection(f"is longer than max_label_length ({limit})", field, "too_large")
-    if not text.isascii() and text.encode(errors="replace").decode() != text:
+    if text.isascii():
+        return text
+    if text.encode(errors="replace").decode() != text:
         raise Rejection("holds a lone surrogate, which is not valid Unicode", field)
-    return text
+    return unicodedata.normalize("NFC", text)  # an accent is the same whether stored with its letter or after it
 
 
 def number(value: Any, field: str) -> float:

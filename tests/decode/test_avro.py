@@ -1,15 +1,13 @@
 """Bytes written by Confluent's own serializers."""
 
-import json
 from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient, header_schema_id_serializer
-from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
-from confluent_kafka.serialization import MessageField, SerializationContext
+from confluent_kafka.serialization import MessageField
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,7 +16,7 @@ from streameval.decode.avro import RegistryAvro
 from streameval.errors import Unavailable
 from tests.support.engine import T0, Driven
 from tests.support.records import with_pairs
-from tests.support.registry import PASSWORD, TOKEN, USER, Registry
+from tests.support.registry import PASSWORD, TOKEN, USER, Registry, record_schema, serialized
 
 MOMENT = datetime.fromtimestamp(T0 - 30, UTC)
 
@@ -27,22 +25,6 @@ MOMENT = datetime.fromtimestamp(T0 - 30, UTC)
 def registry():
     with closing(Registry()) as started:
         yield started
-
-
-def record_schema(name="Scored", **fields):
-    return json.dumps(
-        {"type": "record", "name": name, "fields": [{"name": key, "type": kind} for key, kind in fields.items()]}
-    )
-
-
-def serialized(registry, schema, record, kind=AvroSerializer, field=MessageField.VALUE, **conf):
-    context = SerializationContext("t", field, [])
-    arguments = {"schema_registry_client": SchemaRegistryClient({"url": registry.url}), "schema_str": schema}
-    return (
-        None,
-        kind(**arguments, conf={"subject.name.strategy.type": "TOPIC"} | conf)(record, context),
-        context.headers,
-    )
 
 
 def reading(registry, credentials=None, **stream):

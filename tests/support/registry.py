@@ -7,7 +7,27 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
 USER, PASSWORD, TOKEN = "reader", "registry-secret", "registry-token"
+
+
+def record_schema(name="Scored", **fields):
+    return json.dumps(
+        {"type": "record", "name": name, "fields": [{"name": key, "type": kind} for key, kind in fields.items()]}
+    )
+
+
+def serialized(registry, schema, record, kind=AvroSerializer, field=MessageField.VALUE, **conf):
+    context = SerializationContext("t", field, [])
+    arguments = {"schema_registry_client": SchemaRegistryClient({"url": registry.url}), "schema_str": schema}
+    return (
+        None,
+        kind(**arguments, conf={"subject.name.strategy.type": "TOPIC"} | conf)(record, context),
+        context.headers,
+    )
 
 
 class Registry(ThreadingHTTPServer):
