@@ -89,18 +89,15 @@ def test_a_checkpoint_writes_only_what_changed(monkeypatch):
 
 def test_the_cache_is_bounded_and_expired_ids_leave_the_disk(tmp_path):
     def size():
-        return sum(
-            entry.stat().st_size
-            for entry in os.scandir(tmp_path / "m")
-            if entry.name.endswith(".sst") and os.path.exists(entry)
-        )
+        return int(driven.store._db.property_value("rocksdb.total-sst-files-size"))
 
     driven, rng = Driven(store=open_store(tmp_path / "m"), cache_bytes=4 << 20, label_wait="1h"), random.Random(0)
     for _ in range(30):
         driven.send("predictions", [{"id": rng.randbytes(16).hex(), "score": 0.5} for _ in range(2000)])
         assert not driven.engine.is_full
     assert driven.page("waiting_records") == 60_000
-    assert (full := size()) > 60_000 * 60
+    full = size()
+    assert full > 60_000 * 60
     assert driven.advance(T0 + 4000).page("unmatched_total") == 60_000
     eventually(lambda: driven.engine.checkpoint() or size() < full / 10, 30)
 
