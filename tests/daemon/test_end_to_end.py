@@ -115,3 +115,11 @@ def test_both_streams_on_one_topic_with_ids_in_the_key_and_a_header(cluster, dae
     }
     page = daemon({"predictions": predictions, "labels": labels, "windows": ["1h"]}, client=client).when_read(14)
     assert (page("window_pairs"), page("precision"), page("records_total", outcome="skipped")) == (3, 1, 7)
+
+
+def test_a_stream_may_have_several_topics(cluster, daemon):
+    (predictions, labels), topics = pairs(range(10)), [cluster.topic() for _ in range(3)]
+    for topic, records in zip(topics, (predictions, labels[:4], labels[4:]), strict=True):
+        cluster.send(topic, records)
+    monitor = {"predictions": topics[0], "labels": {"topic": topics[1:]}, "windows": ["1h"]}
+    assert daemon(monitor).when_read(20)("window_pairs") == 10

@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from tests.support.programs import ROOT, require
+
+PROGRAM = """
+import importlib.resources, streameval
+print(streameval.__file__, (importlib.resources.files("streameval.export") / "page" / "index.html").is_file())
+"""
+
+
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True, **options).stdout
+
+
+def test_a_wheel_runs_outside_the_checkout_with_only_its_own_dependencies(tmp_path):
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    python = tmp_path / "env/bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *tmp_path.glob("*.whl"))
+    (tmp_path / "both.csv").write_text("score,label\n0.9,1\n0.8,0\n")
+    command = [
+        tmp_path / "env/bin/streameval",
+        "replay",
+        "--task=binary",
+        "--predictions=both.csv",
+        "--format=prometheus",
+    ]
+    assert 'streameval_precision{model="default",monitor="default",window="all"} 0.5' in run(*command, cwd=tmp_path)
+    assert run(
+        python, "-c", "import streameval.daemon, streameval.demo.run, streameval.check.run;" + PROGRAM, cwd=tmp_path
+    ).endswith(" True\n")
+
+
+def test_it_installs_from_a_git_url(tmp_path):
+    require("git", "install git")
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", f"git+{ROOT.as_uri()}")
+    paths = os.pathsep.join((str(tmp_path / "site"), sysconfig.get_path("purelib")))
+    found = run(sys.executable, "-S", "-c", PROGRAM, cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths})
+    assert found == f"{tmp_path / 'site/streameval/__init__.py'} True\n"
