@@ -1,6 +1,6 @@
 """The join done durably in Quix Streams, with river's metrics. usage: SERVERS PAIRS STATE_DIR TOPIC...
 
-In its favour: the topics are keyed by id and co-partitioned, so it repartitions nothing, and its metrics are not stored.
+In its favour: the topics are co-partitioned by id, it writes no changelog, and its metrics are not stored.
 """
 
 import sys
