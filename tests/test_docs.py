@@ -1,0 +1,80 @@
+"""The manual's examples work, and it names everything."""
+
+import doctest
+import json
+import re
+from contextlib import closing
+
+import pytest
+from msgspec import structs
+
+from streameval.config import schema
+from streameval.config.load import parse_config, require_topics
+from streameval.config.yaml_text import parse_yaml
+from streameval.decode.avro import RegistryAvro
+from streameval.tasks import TASKS
+from tests.support.engine import T0, Driven
+from tests.support.metric_reference import metric_reference
+from tests.support.programs import ROOT
+from tests.support.registry import TOKEN, Registry, record_schema, serialized
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+RECIPES = {section.partition("\n")[0]: section for section in (DOCS / "recipes.md").read_text().split("\n## ")[1:]}
+
+
+def blocks(text):
+    return re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.mark.parametrize("title", RECIPES)
+def test_a_recipe_forms_its_pair(title):
+    keys, lines = parse_yaml(blocks(RECIPES[title])[0], title), blocks(RECIPES[title])[1].splitlines()
+    with closing(Registry()) as registry:
+        driven = Driven(avro=RegistryAvro(schema.RegistryConfig(url=registry.url, token=schema.Secret(TOKEN))), **keys)
+        for stream, line in zip(schema.STREAMS, lines, strict=True):
+            headers, value = line[: line.index("{")], json.loads(line[line.index("{") :])
+            record = (None, value, [(name, text.encode()) for name, text in re.findall(r"(\w+)=(\S+)", headers)])
+            if keys[stream].get("format") == "avro":
+                types = {
+                    name: {str: "string", float: "double", bool: "boolean"}[type(item)] for name, item in value.items()
+                }
+                record = serialized(registry, record_schema(**types), value)
+            driven.send(stream, [record])
+    page = driven.advance(T0 + 61 * 86400).page
+    assert (page("rejections_total"), page("window_pairs"), page("brier_score")) == (0, 1, pytest.approx(0.01))
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", DOCS / "config.md"], ids=lambda page: page.name)
+def test_the_example_config_loads(page, monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", "password")
+    config = parse_config(
+        parse_yaml(next(block for block in blocks(page.read_text()) if "monitors:" in block), page.name)
+    )
+    require_topics(config)
+    assert config.monitors[0].name == "fraud"
+
+
+def test_the_python_examples_give_what_they_show():
+    failed, attempted = doctest.testfile(str(DOCS / "python.md"), module_relative=False)
+    assert (failed, attempted > 10) == (0, True)
+
+
+def test_the_metric_names_are_current():
+    assert (DOCS / "metric-names.md").read_text() == metric_reference(), "run `make docs`"
+
+
+def test_every_config_key_is_documented():
+    text = (DOCS / "config.md").read_text() + (DOCS / "alerts.md").read_text()
+    sections = [*schema.Section.__subclasses__(), *(task.config_type for task in TASKS.values())]
+    assert {field.name for one in sections for field in structs.fields(one) if f"`{field.name}`" not in text} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_its_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (path, anchor)
