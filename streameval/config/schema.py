@@ -155,7 +155,7 @@ class MonitorConfig(Section, kw_only=True):
     counts_bits: Annotated[int, Meta(ge=2, le=16)] = 6
 
     buckets: BucketLimit = 4096
-    slice_buckets: BucketLimit = 256
+    slice_buckets: BucketLimit = 128
     class_buckets: BucketLimit | None = None
     max_models: Annotated[int, Meta(gt=0, le=1000)] = 100
     max_slice_values: Annotated[int, Meta(gt=0, le=65000)] = 1000
