@@ -14,6 +14,7 @@ from streameval.config.schema import STREAMS, Config, MonitorConfig, Stream
 from streameval.decode.avro import avro_reader
 from streameval.errors import Failure, Unavailable
 from streameval.export.table import plain, table
+from streameval.flink.engine import CountsEngine
 from streameval.monitor import Engine
 from streameval.sources.client import Client, connector
 from streameval.state.store import MemoryStore
@@ -59,6 +60,8 @@ class _MonitorCheck:
             self._check_join(predictions, labels)
         if predictions.ids:
             self._estimate_size(predictions)
+        if self._monitor.counts_topic:
+            self._check_counts(self._monitor.counts_topic)
         return [f"{self._monitor.name}: {problem}." for problem in self._problems]
 
     def _say(self, text: str, style: str = "") -> None:
@@ -137,6 +140,16 @@ class _MonitorCheck:
             self._say(
                 f"{(delays > wait).mean():.1%} of those labels come too late to count; raise label_wait.", "yellow"
             )
+
+    def _check_counts(self, topic: str) -> None:
+        sample = sample_topics(self._connect, [topic], _RECENT_RECORDS)
+        engine = CountsEngine(self._monitor, MemoryStore(), 1 << 30)
+        own = sum(engine.read(fetched.messages, wall_clock()) for fetched in sample.batches)
+        self._say(f"counts ({topic}): {own:,} of this monitor's Flink job")
+        if sample.missing_topics:
+            self._fail(f"the topic {topic} does not exist; the first lines of `flink-sql` say how to create it")
+        elif not own:
+            self._fail(f"{topic} has no recent counts for this config; start the job that `flink-sql` prints")
 
     def _estimate_size(self, predictions: StreamFindings) -> None:
         snapshot, monitor = self._engine.report(), self._monitor

@@ -59,8 +59,8 @@ class CountsEngine:
         self._removed_windows = [Window(Duration.of(length)) for length in edit.removed_windows]
         self._restore_panes(refill=bool(edit.added_windows))
 
-    def read(self, messages: Messages, wall: Micros) -> None:
-        """Values are absolute, so only the last of each key matters, and reading one again changes nothing."""
+    def read(self, messages: Messages, wall: Micros) -> int:
+        """Values are absolute, so reading one again changes nothing. Returns how many cells the messages held."""
         cells: dict[bytes, Cell] = {}
         values: dict[bytes, list[int]] = {}
         rejected, oldest = [], self._oldest_pane
@@ -85,6 +85,7 @@ class CountsEngine:
             elif any(change):
                 changed.append((cell, change))
         self._fill(changed)
+        return len(cells)
 
     def step_to(self, now: Micros) -> bool:
         self.state.now = max(self.state.now, now)

@@ -1,8 +1,12 @@
+import json
 import time
 
 import pytest
 
 from streameval.check.ids import why_no_match
+from streameval.config.load import load_config
+from streameval.flink.layout import Layout
+from tests.flink.version_1 import FOLDER
 from tests.support.daemon import streameval, write_config
 from tests.support.programs import free_port
 from tests.support.records import monitor_on
@@ -84,3 +88,20 @@ def test_offline_needs_no_broker(check):
 )
 def test_the_likely_reason_why_ids_do_not_match(predicted, labelled, reason):
     assert reason in why_no_match([predicted], [labelled])[0]
+
+
+def test_it_says_whether_flink_writes_counts_for_this_config(broker, tmp_path):
+    monitor = monitor_on(broker, 1, counts_topic=f"{broker.topic()}.counts")
+    broker.send(monitor["predictions"], PREDICTIONS)
+    broker.send(monitor["labels"], LABELS)
+    config = write_config(tmp_path, broker, [monitor])
+    assert "counts does not exist" in streameval("check", "-c", config).stderr
+
+    loaded = load_config(config).monitors[0]
+    key, value = (json.loads(part) for part in (FOLDER / "binary.tsv").read_text().splitlines()[0].split("\t"))
+    broker.topic(1, loaded.counts_topic)
+    for job, code, words in (("other", 1, "made from another config"), (Layout(loaded).job, 0, "would work")):
+        own_key = json.dumps(key | {"monitor": loaded.name, "job": job}).encode()
+        broker.send(loaded.counts_topic, [(own_key, value, None)])
+        done = streameval("check", "-c", config)
+        assert (done.returncode, words in done.stdout + done.stderr) == (code, True)
