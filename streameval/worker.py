@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _LEAST_REFRESH_SECONDS = 0.5
 _REFRESH_SHARE = 0.05
 """The most of its time that a monitor spends on reports, until they are `_MAX_REFRESH_SECONDS` apart."""
+_BACKLOG_REFRESH_SHARE = 0.01
 _MAX_REFRESH_SECONDS = 30.0
 
 
@@ -175,7 +176,8 @@ class Worker(threading.Thread):
         stale = [name for name, until in self._fresh_until.items() if started < until and not whole]
         self._board.publish(self._engine.report(stale))
         self.kafka_samples = [*self._reader.samples(), self._interval_sample()]
-        pause = min((time.thread_time() - cpu) / _REFRESH_SHARE, _MAX_REFRESH_SECONDS)
+        share = _REFRESH_SHARE if self.is_ready or whole else _BACKLOG_REFRESH_SHARE
+        pause = min((time.thread_time() - cpu) / share, _MAX_REFRESH_SECONDS)
         self._next_refresh = started + max(pause, _LEAST_REFRESH_SECONDS)
         if pause > 4 * _LEAST_REFRESH_SECONDS:
             for window in sorted(self._engine.panes.windows, key=lambda window: window.length)[1:]:

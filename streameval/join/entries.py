@@ -5,6 +5,7 @@ from itertools import compress, filterfalse
 
 import msgspec
 
+from streameval.join.id_filter import IdFilter
 from streameval.join.rules import NO_ENTRY, Entry
 from streameval.state.store import RESERVED, Change, Store
 
@@ -17,16 +18,16 @@ class Entries:
     """`changed` holds what the next checkpoint will write; `NO_ENTRY` there deletes.
 
     What the last checkpoint wrote is kept beside it, so that prompt labels never wait for the disk. Each of the two
-    gets half of the budget.
+    gets half of the budget that the filter leaves.
     """
 
     def __init__(self, store: Store, budget_bytes: int) -> None:
         self._store = store
-        self._budget = budget_bytes // 2
+        self._filter = IdFilter(store, budget_bytes // 8)
+        self._budget = budget_bytes * 7 // 16
         self.changed: dict[bytes, Entry] = {}
         self._written: dict[bytes, Entry] = {}
         self.extra_bytes = 0
-        self._is_all_in_memory = next(store.scan(b"", RESERVED), None) is None
 
     @property
     def is_full(self) -> bool:
@@ -34,9 +35,7 @@ class Entries:
 
     def load(self, ids: list[bytes]) -> None:
         """Bring into `changed` those of the ids that are known."""
-        if self._is_all_in_memory:
-            return
-        absent = list(filterfalse(self.changed.__contains__, ids))
+        absent = list(filterfalse(self.changed.__contains__, self._filter.possibly_stored(ids)))
         if self._written:
             recent = list(filter(self._written.__contains__, absent))
             if recent:
@@ -53,8 +52,10 @@ class Entries:
         return (_decode(value) for _, value in self._store.scan(b"", RESERVED))
 
     def take_changes(self) -> Iterator[Change]:
-        ids = sorted(self.changed)
-        self._is_all_in_memory &= not ids
         self._written, self.changed, self.extra_bytes = self.changed, {}, 0
-        entries = map(self._written.__getitem__, ids)
-        return zip(ids, (None if entry is NO_ENTRY else _encode(entry) for entry in entries), strict=True)
+        # Encoded in the order in which they were made, and so lie in memory; in key order it costs several times more.
+        ids = list(self._written)
+        values = [None if entry is NO_ENTRY else _encode(entry) for entry in self._written.values()]
+        self._filter.add(list(compress(ids, values)))
+        order = sorted(range(len(ids)), key=ids.__getitem__)
+        return zip(map(ids.__getitem__, order), map(values.__getitem__, order), strict=True)

@@ -4,8 +4,9 @@ import copy
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from streameval import metrics as m
@@ -13,12 +14,18 @@ from streameval.errors import Unavailable
 from streameval.metrics import Sample
 from streameval.sources.client import Client, Fetched, Partition, Topic
 from streameval.state.checkpoint import TopicPosition
-from streameval.times import MAX_CLOCK_SKEW, MINUTE, NEVER, Micros, wall_clock
+from streameval.times import MAX_CLOCK_SKEW, MINUTE, NEVER, SECOND, Micros, wall_clock
 
 log = logging.getLogger(__name__)
 
 MAX_LEAD: Micros = 10 * MINUTE
 """A partition this far ahead of stream time is paused, since all that it brings would have to wait in memory."""
+_MAX_RECORDS_AHEAD = 25_000
+"""So is a busy one with this many records ahead, or they would leave the cache before their partners are read.
+
+It is a few fetches' worth, since librdkafka drops what it has prefetched at each pause.
+"""
+_LEAST_LEAD: Micros = 5 * SECOND  # stream time trails the clock by a probe or two, even when all is read
 _POLL_SECONDS = 0.25
 _PROBE_SECONDS = 1.0
 _DISCOVERY_SECONDS = 5.0
@@ -35,6 +42,16 @@ class _Progress:
     """An end offset and when the broker gave it: on reaching that offset, the partition stands at that time."""
     has_caught_up: bool = False
     paused: bool = False
+    reads: deque[tuple[Micros, int]] = field(default_factory=deque)
+    """The time and offset after each read that stream time has not reached."""
+
+    def is_far_ahead(self, now: Micros) -> bool:
+        while self.reads and self.reads[0][0] <= now:
+            self.reads.popleft()
+        share = 0.5 if self.paused else 1.0  # so that it does not pause and resume at every turn
+        records = self.reads[-1][1] - self.reads[0][1] if self.reads else 0
+        lead = _LEAST_LEAD if records > share * _MAX_RECORDS_AHEAD else MAX_LEAD
+        return now > NEVER and self.time > now + share * lead
 
 
 class Reader:
@@ -94,13 +111,12 @@ class Reader:
 
     def pace(self, now: Micros, exempt: list[str]) -> None:
         """Pause the partitions that are far ahead of `now`, and resume those that no longer are."""
-        for paused, lead in ((True, MAX_LEAD), (False, MAX_LEAD / 2)):
-            changing = [
-                partition
-                for partition, progress in self._progress.items()
-                if progress.paused != paused
-                and (now > NEVER and partition.topic not in exempt and progress.time > now + lead) == paused
-            ]
+        wanted = {
+            partition: progress.is_far_ahead(now) and partition.topic not in exempt
+            for partition, progress in self._progress.items()
+        }
+        for paused in (True, False):
+            changing = [one for one, progress in self._progress.items() if progress.paused != wanted[one] == paused]
             if changing and self._client:
                 try:
                     self._client.set_paused(changing, paused)
@@ -227,8 +243,10 @@ class Reader:
         for batch in fetched:
             for partition, (offset, timestamp) in batch.last.items():
                 self._positions[partition.topic].offsets[partition.number] = offset + 1
+                progress = self._progress[partition]
                 if 0 <= timestamp <= wall + MAX_CLOCK_SKEW:
-                    self._progress[partition].time = max(self._progress[partition].time, min(timestamp, wall))
+                    progress.time = max(progress.time, min(timestamp, wall))
+                progress.reads.append((progress.time, offset))
                 self._check_goal(partition)
         if fetched or time.monotonic() > self._next_attempt + _MAX_BACKOFF_SECONDS:
             self._failures = 0

@@ -1,0 +1,66 @@
+"""Which ids the store cannot hold, so that a new id costs no read."""
+
+from itertools import compress, islice
+
+import numpy as np
+
+from streameval.state.store import RESERVED, Store
+from streameval.stats.arrays import Array
+
+_BITS_SET = 3
+_IDS_PER_WORD = 4  # about 1% of new ids pass a filter this full
+_SCANNED_PER_ID = 4
+
+
+class IdFilter:
+    """A Bloom filter of a fixed size. However many ids there are it stays right, and only saves fewer reads.
+
+    It is never stored, and cannot forget. So at the start, and again once expired ids crowd it, it is filled from
+    the store a little with each batch, and passes every id until that is done.
+    """
+
+    def __init__(self, store: Store, size_bytes: int) -> None:
+        self._store = store
+        self._size = max(size_bytes // 8, 1)
+        self._start_again()
+
+    def add(self, ids: list[bytes]) -> None:
+        """Call it for every id that is written to the store."""
+        if self._unscanned_from is None and self._added > self._crowded_at:
+            self._start_again()
+        self._set(ids)
+
+    def possibly_stored(self, ids: list[bytes]) -> list[bytes]:
+        if self._unscanned_from is not None:
+            self._scan(self._unscanned_from, _SCANNED_PER_ID * len(ids) + 1)
+        if self._unscanned_from is not None:
+            return ids
+        if not self._added:
+            return []
+        words, bits = self._places(ids)
+        return list(compress(ids, (self._words[words] & bits == bits).tolist()))
+
+    def _start_again(self) -> None:
+        self._words = np.zeros(self._size, np.uint64)
+        self._added = self._crowded_at = 0
+        self._unscanned_from: bytes | None = b""
+
+    def _scan(self, start: bytes, limit: int) -> None:
+        ids = [key for key, _ in islice(self._store.scan(start, RESERVED), limit)]
+        self._set(ids)
+        self._unscanned_from = ids[-1] + b"\0" if len(ids) == limit else None
+        self._crowded_at = max(2 * self._added, _IDS_PER_WORD * self._size)
+
+    def _set(self, ids: list[bytes]) -> None:
+        words, bits = self._places(ids)
+        self._added += len(ids)
+        np.bitwise_or.at(self._words, words, bits)
+
+    def _places(self, ids: list[bytes]) -> tuple[Array, Array]:
+        """All of an id's bits lie in one word, which makes one cache miss."""
+        hashes = np.fromiter(map(hash, ids), np.int64, len(ids)).view(np.uint64)
+        bits = np.zeros(len(ids), np.uint64)
+        for _ in range(_BITS_SET):
+            bits |= np.uint64(1) << (hashes & 63)
+            hashes = hashes >> 6
+        return (hashes % self._size).view(np.int64), bits
