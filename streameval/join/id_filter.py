@@ -62,5 +62,5 @@ class IdFilter:
         bits = np.zeros(len(ids), np.uint64)
         for _ in range(_BITS_SET):
             bits |= np.uint64(1) << (hashes & 63)
-            hashes = hashes >> 6
+            hashes >>= 6
         return (hashes % self._size).view(np.int64), bits
