@@ -44,6 +44,11 @@ def _prepared(data: Any, kind: inspect.Type, place: str) -> Any:
     """The data with its keys and choices checked, its secret files read, and lone values put in their lists."""
     if isinstance(kind, inspect.UnionType) and kind.includes_none and len(kind.types) == 2 and data is not None:
         kind = kind.types[0]
+    if isinstance(kind, inspect.UnionType) and inspect.StrType() in kind.types:
+        is_list = isinstance(data, list | tuple)
+        kind = inspect.ListType(inspect.StrType()) if is_list else inspect.StrType()
+    if isinstance(kind, inspect.DictType) and isinstance(data, dict) and isinstance(kind.value_type, inspect.UnionType):
+        return {key: _prepared(value, kind.value_type, f"{place}.{key}") for key, value in data.items()}
     if isinstance(kind, inspect.StructType) and isinstance(data, dict):
         return _prepared_section(data, {field.name: field.type for field in kind.fields}, place)
     if isinstance(kind, inspect.ListType) and not isinstance(data, dict):

@@ -1,10 +1,8 @@
 """Which fields a stream has, and where its config says to find them."""
 
-from unicodedata import normalize
-
 from streameval.config.schema import MonitorConfig, Stream, as_list
 from streameval.decode.paths import FieldPath
-from streameval.decode.values import Kind
+from streameval.decode.values import Kind, names_meant_by
 from streameval.tasks import AnyTask
 
 
@@ -34,7 +32,8 @@ class Plan:
             if name not in keys.constants
         }
         self.where = {
-            FieldPath(text): [normalize("NFC", one) for one in as_list(allowed)] for text, allowed in keys.where.items()
+            FieldPath(text): [name for one in as_list(allowed) for name in names_meant_by(one)]
+            for text, allowed in keys.where.items()
         }
         every_path = [*(path for paths in self.paths.values() for path in paths), *self.where]
         self.distinct_paths = list({path.text: path for path in every_path}.values())

@@ -1,6 +1,7 @@
 """Reading one value as a name or a number."""
 
 import math
+import re
 import unicodedata
 from decimal import Decimal
 from typing import Any, Literal
@@ -16,6 +17,7 @@ Kind = Literal["name", "number", "time", "structure"]
 """What a field holds. Readers of untyped files need it to know what a cell means."""
 
 _EXACT_INTEGERS = 2.0**53
+_TYPED_SPELLING = re.compile(r"(-?\d+)\.0+|(True|TRUE|False|FALSE)")
 
 
 def absent(value: Any) -> bool:
@@ -24,6 +26,8 @@ def absent(value: Any) -> bool:
 
 def kind_of(value: Any) -> str:
     """Words for a wrong value that do not give it away."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return "not finite"
     kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "a number", float: "a number"}
     return "null" if absent(value) else kinds.get(type(value), type(value).__name__)
 
@@ -56,6 +60,13 @@ def name(value: Any, field: str, limit: int) -> str:
     if text.encode(errors="replace").decode() != text:
         raise Rejection("holds a lone surrogate, which is not valid Unicode", field)
     return unicodedata.normalize("NFC", text)  # an accent is the same whether stored with its letter or after it
+
+
+def names_meant_by(configured: str) -> list[str]:
+    """The config does not say whether its 1.0 or True is text, so it stands for the number or boolean too."""
+    text = unicodedata.normalize("NFC", configured)
+    typed = _TYPED_SPELLING.fullmatch(text)
+    return [text, typed[1] or typed[2].lower()] if typed else [text]
 
 
 def number(value: Any, field: str) -> float:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
-from unicodedata import normalize
 
 import numpy as np
 from msgspec import UNSET
 
 from streameval import metrics as m
 from streameval.config.schema import Positive
-from streameval.decode.values import Kind, absent, name, number
+from streameval.decode.values import Kind, absent, name, names_meant_by, number
 from streameval.errors import Rejection
 from streameval.metrics import Sample
 from streameval.report.profile import Profile
@@ -44,7 +43,7 @@ class BinaryConfig(scoring.ThresholdConfig, kw_only=True):
 
     def spellings(self, side: int) -> dict[str, int]:
         """The lower-case texts that mean one side. Naming one of the usual spellings names them all."""
-        named = {normalize("NFC", text).strip().lower() for text in (self.negative, self.positive)[side]}
+        named = {one.lower() for text in (self.negative, self.positive)[side] for one in names_meant_by(text.strip())}
         usual = [family for family in _USUAL_SPELLINGS if named & set(family)]
         return dict.fromkeys(named.union(*usual), side)
 

@@ -48,7 +48,7 @@ class MulticlassCounting(Counting):
         highest = ", ".join(f"COALESCE({score}, {sql.double(-sys.float_info.max)})" for score in self._scores)
         top = {"usable": usable, "top_score": case([("members > 0", f"GREATEST({highest})")])}
         best = case((f"{score} = top_score", name) for score, name in self._scores.items())
-        decided = {"best": best, "prediction": case([(f"{stated.text} IS NOT NULL", stated.name)], best)}
+        decided = {"best": best, "prediction": case([(f"{stated.text} IS NOT NULL", self._class_in(stated))], best)}
         faults: list[Fault] = [
             (f"members <> usable OR ({is_list} AND members > 0 AND members <> {len(self._scores)})", "bad_value"),
             ("prediction IS NULL", "missing_field"),
@@ -57,7 +57,7 @@ class MulticlassCounting(Counting):
         return Reading([first, numbers, top, decided], faults, kept)
 
     def read_label(self, value: Field) -> Reading:
-        return Reading([{"label": value.name}], [("label IS NULL", "missing_field")], {"label": "STRING"})
+        return Reading([{"label": self._class_in(value)}], [("label IS NULL", "missing_field")], {"label": "STRING"})
 
     def prediction_cells(self) -> list[CellsOf]:
         return [CellsOf(PREDICTIONS, prediction="prediction", score="top_score")]
@@ -122,6 +122,10 @@ class MulticlassCounting(Counting):
 
     def settings(self) -> list[Any]:
         return [self._config.score_type, self._config.classes, self._deepest_rank]
+
+    def _class_in(self, field: Field) -> Sql:
+        aliases = [(f"{field.name} = {text(alias)}", text(own)) for alias, own in self.task.classes.aliases.items()]
+        return case(aliases, field.name) if aliases else field.name
 
 
 class _OutOfStepMulticlass(Multiclass):

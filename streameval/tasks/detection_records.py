@@ -49,8 +49,7 @@ class BoxReader:
     def __init__(self, config: DetectionConfig, classes: Classes) -> None:
         self._config = config
         self._classes = classes
-        for text in config.classes:
-            classes.code(text, "classes", config)
+        classes.declare(config.classes, config)
 
     def detections(self, value: Any) -> bytes:
         """By class and falling score, and cut to `max_detections` for each class, as COCO does."""

@@ -39,7 +39,7 @@ class ScoreReader:
     def __init__(self, config: scoring.ScoredConfig, listed: list[str], classes: Classes) -> None:
         self._config = config
         self._classes = classes
-        self._listed_codes = [classes.code(text, "classes", config) for text in listed]
+        self._listed_codes = classes.declare(listed, config)
         self._last_names: list[Any] = []
         self._last_codes: list[int] = []
 

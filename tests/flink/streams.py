@@ -25,7 +25,7 @@ BINARY = {
     "predictions": {"fields": {"id": "request.id", "score": "output.proba[1]"}, "where": {"type": ["live", AWKWARD]}},
     "labels": {"fields": {"label": "review.outcome"}},
 }
-DIGITS = ["zero", "one", "2", AWKWARD]
+DIGITS = ["zero", "one", "2.0", AWKWARD]
 MULTICLASS = {
     "task": "multiclass",
     "windows": ["1h", "all"],
@@ -111,7 +111,7 @@ class MulticlassStream:
         for n, (row, actual) in enumerate(zip(scores.tolist(), truth.tolist(), strict=True)):
             named = dict(zip(DIGITS, row, strict=True))
             shapes = [{"scores": row}, {"scores": named}, {"scores": named, "prediction": 2}, {"prediction": "one"}]
-            shapes += [{"scores": {"zero": row[0], "2": row[2]}}, {"scores": [0.25] * 4}, {"scores": row}]
+            shapes += [{"scores": {"zero": row[0], "2.0": row[2]}}, {"scores": [0.25] * 4}, {"scores": row}]
             camera, frame = f"cam/{n % 3}", {"frame": n // 3}
             when = {"timestamp": now - (3 * HOUR if n % 2 else 300)}
             headers = [("site", b"east")] if n % 5 else None
