@@ -176,15 +176,18 @@ def _plain(record: Any) -> Any:
     def unwrap(value: Any) -> Any:
         if isinstance(value, Mapping):
             return dict(value)
+        if isinstance(value, datetime):  # a subclass, such as pandas' Timestamp, or its NaT
+            return value.isoformat() if value == value else None
         return str(value) if isinstance(value, np.datetime64) else value.tolist()
 
     try:
-        return _as_lists(msgspec.to_builtins(record, enc_hook=unwrap, builtin_types=(datetime, bytes)))
+        return _as_json(msgspec.to_builtins(record, enc_hook=unwrap, builtin_types=(datetime, bytes)))
     except (AttributeError, TypeError, RecursionError):
         return Rejection("holds a value of a type that JSON could not carry", reason="malformed")
 
 
-def _as_lists(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
+    """A dataframe says NaN where JSON says null."""
     if isinstance(value, dict):
-        return {key: _as_lists(item) for key, item in value.items()}
-    return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value
+        return {key: None if item != item else _as_json(item) for key, item in value.items()}
+    return [_as_json(item) for item in value] if isinstance(value, list | tuple) else value

@@ -37,3 +37,15 @@ def test_mistakes_are_named():
     for asked, message in ((("precison",), "did you mean `precision`"), (("window_predictions",), "also give model")):
         with pytest.raises(ValueError, match=message):
             monitor.value(*asked)
+
+
+def test_a_dataframes_timestamps_and_missing_values():
+    class Timestamp(datetime):
+        pass
+
+    monitor, when = Monitor("binary", slices=["site"]), Timestamp(2026, 3, 1, 10)
+    monitor.add_predictions({"id": n, "timestamp": when, "score": 0.9, "site": np.nan} for n in range(2))
+    monitor.add_labels([{"id": 0, "label": 1.0}, {"id": 1, "label": np.nan}])
+    assert monitor.value("slice_window_pairs", slice="__missing__") == 1
+    assert monitor.value("records_total", stream="labels", outcome="skipped") == 1
+    assert monitor.value("last_record_timestamp_seconds", stream="predictions") == when.replace(tzinfo=UTC).timestamp()

@@ -31,7 +31,8 @@ class Ambiguous(ValueError):
 class CellReader:
     def __init__(self, delimiter: str, timestamp_format: str | None) -> None:
         self._timestamp_format = timestamp_format
-        self._semicolons = delimiter == ";"
+        self._grouping = "." if delimiter == ";" else ","
+        """The thousands separator that is usual with this delimiter."""
         self._decimal_marks: dict[str, str] = {}
         self._assumed: dict[str, str] = {}
 
@@ -40,7 +41,7 @@ class CellReader:
         if text.lower() in (_NO_VALUE if kind == "name" else _NO_NUMBER):
             return None
         if kind == "name":
-            return _name(text, column)
+            return text if _THOUSANDS[self._grouping].fullmatch(text) else _name(text, column)
         if kind == "time":
             return self._time(text)
         return _structure(text) if kind == "structure" or text.startswith("[") else self._number(text, column)
@@ -69,7 +70,7 @@ class CellReader:
             return mark
         if column in self._decimal_marks:
             return self._decimal_marks[column]
-        if last == "," and not self._semicolons:
+        if last == self._grouping:
             raise self._unclear_number(digits, column)
         self._assumed[column] = digits
         return last

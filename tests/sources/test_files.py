@@ -95,7 +95,8 @@ REFUSED = {
     "serial.csv": (CSV.replace(ISO, "46094.4167"), "timestamp_format: epoch or excel"),
     "rounded id.csv": (CSV.replace("42,", "1.23457E+17,"), "line 3: .* has lost its digits"),
     "thousands.csv": (CSV.replace("0.75", '"1,234"').replace("0.9", "1"), "line 3: '1,234' in `score` may have"),
-    "mixed marks.csv": (CSV.replace(",", ";").replace("0.9", "1.234").replace("0.75", "0,75"), "'1.234' in `score`"),
+    "mixed marks.csv": (CSV.replace(",", ";").replace("0.9", "1,234").replace("0.75", "0.5"), "'1,234' in `score`"),
+    "dots.csv": (CSV.replace(",", ";").replace("0.9", "1.050"), "line 2: '1.050' in `score` may have"),
     "other name.csv": (
         CSV.replace("score", "proba"),
         "no column is named `score` or `prediction`.*'proba'.*fields.score",
@@ -184,3 +185,8 @@ def test_cocos_own_files(replayed):
         replayed(
             "results.json", results, ("truth.json", json.dumps(files.cocoGt.dataset)), "detection", box_format="xyxy"
         )
+
+
+def test_an_id_with_a_thousands_separator_is_not_its_first_digits(replayed):
+    page = replayed("both.csv", 'id,score,label\n1,0.9,1.000\n"1,000",0.9,0.000\n', labels=None)
+    assert (page("window_pairs"), page("precision")) == (2, 0.5)
