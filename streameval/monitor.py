@@ -42,6 +42,8 @@ class Engine:
         if len({*state.series.slices, *config.slices}) > MAX_SLICE_FIELDS:
             raise StateError(f"monitor {config.name} has had over {MAX_SLICE_FIELDS} slice fields; use `--rebuild`")
         state.settings = settings
+        if {"label_wait", "default_label"} & {*edit.changed_keys}:
+            state.unqueued_from = b""
 
         self.decoders = {stream: Decoder(config, self.task, stream, avro) for stream in STREAMS}
         by_prediction, default_label = config.window_by == "prediction", settings.counting["default_label"]
@@ -75,6 +77,9 @@ class Engine:
         """Move stream time on, and do a bounded part of the work that is then due. True if more may remain."""
         self.state.now = max(self.state.now, float(now))
         self.panes.advance(self.state.now)
+        if self.state.unqueued_from is not None:
+            self.state.unqueued_from = self._join.queue_stored(self.state.unqueued_from)
+            return True
         joined = self._join.advance(self.state.now)
         if joined:
             self._count(joined)

@@ -47,9 +47,9 @@ class Entries:
             self.changed.update(zip(compress(absent, values), map(_decode, found), strict=True))
             self.extra_bytes += sum(map(len, found))
 
-    def stored(self) -> Iterator[Entry]:
-        """Every entry as of the last checkpoint."""
-        return (_decode(value) for _, value in self._store.scan(b"", RESERVED))
+    def stored(self, start: bytes = b"") -> Iterator[tuple[bytes, Entry]]:
+        """The ids and their entries as of the last checkpoint."""
+        return ((key, _decode(value)) for key, value in self._store.scan(start, RESERVED))
 
     def take_changes(self) -> Iterator[Change]:
         self._written, self.changed, self.extra_bytes = self.changed, {}, 0

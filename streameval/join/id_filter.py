@@ -9,6 +9,7 @@ from streameval.stats.arrays import Array
 
 _BITS_SET = 3
 _IDS_PER_WORD = 4  # about 1% of new ids pass a filter this full
+_HOPELESS_IDS_PER_WORD = 32  # about half pass
 _SCANNED_PER_ID = 4
 
 
@@ -16,7 +17,8 @@ class IdFilter:
     """A Bloom filter of a fixed size. However many ids there are it stays right, and only saves fewer reads.
 
     It is never stored, and cannot forget. So at the start, and again once expired ids crowd it, it is filled from
-    the store a little with each batch, and passes every id until that is done.
+    the store a little with each batch, and passes every id until that is done. If the store holds far too many
+    for it, the filling stops for good.
     """
 
     def __init__(self, store: Store, size_bytes: int) -> None:
@@ -31,7 +33,7 @@ class IdFilter:
         self._set(ids)
 
     def possibly_stored(self, ids: list[bytes]) -> list[bytes]:
-        if self._unscanned_from is not None:
+        if self._unscanned_from is not None and self._added <= _HOPELESS_IDS_PER_WORD * self._size:
             self._scan(self._unscanned_from, _SCANNED_PER_ID * len(ids) + 1)
         if self._unscanned_from is not None:
             return ids

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress, count, repeat
+from itertools import compress, count, islice, repeat
 from operator import is_not, itemgetter
 
 import numpy as np
@@ -19,6 +19,7 @@ from streameval.stats.arrays import Array
 from streameval.times import END, NEVER, Micros
 
 _IDS_PER_STEP = 20_000
+_QUEUED_ID_BYTES = 120
 
 
 @dataclass
@@ -157,7 +158,7 @@ class Join:
         """All that the stored entries amount to under today's rules, in batches. Resets the waiting counts."""
         self._counters.waiting.update(predictions=0, labels=0)
         joined = Joined()
-        for entry in self.entries.stored():
+        for _, entry in self.entries.stored():
             self._count_waiting(entry, +1)
             for prediction in entry[1]:
                 joined.predictions.append(prediction)
@@ -167,6 +168,20 @@ class Join:
                 yield joined
                 joined = Joined()
         yield joined
+
+    def queue_stored(self, start: bytes) -> bytes | None:
+        """Queue today's deadlines for some stored ids. Returns where to go on, if any are left.
+
+        An id that is then queued twice does no harm.
+        """
+        stored = dict(islice(self.entries.stored(start), _IDS_PER_STEP))
+        if self._rules.memory < END:
+            self._expiry.add(np.array([entry[0] for entry in stored.values()]), list(stored))
+        if self._rules.wait < END and self._rules.default_label is not None:
+            times = [prediction[0] for entry in stored.values() for prediction in entry[1]]
+            self._settling.add(np.array(times), [key for key, entry in stored.items() for _ in entry[1]])
+        self.entries.extra_bytes += _QUEUED_ID_BYTES * len(stored)
+        return max(stored) + b"\0" if len(stored) == _IDS_PER_STEP else None
 
     def take_changes(self) -> tuple[Iterator[Change], list[Change]]:
         """The changed entries, and the changes to the queues."""

@@ -53,6 +53,8 @@ class Metadata(Struct):
     classes: Classes = field(default_factory=Classes)
     clock: StreamClock = field(default_factory=StreamClock)
     queue_serials: list[int] = field(default_factory=lambda: [0, 0])
+    unqueued_from: bytes | None = None
+    """After an edit of the wait, the first stored id whose deadlines have not been queued anew."""
 
 
 def load_metadata(store: Store) -> Metadata:

@@ -37,3 +37,12 @@ def test_new_ids_are_mostly_stopped_however_many_have_expired():
         write(store, id_filter, added, stored[:-400])
         stored = stored[-400:] + added
     assert passed < 0.1 * 500 * 100
+
+
+def test_it_stops_reading_a_store_that_is_far_too_large_for_it():
+    rng, store, scans = np.random.default_rng(0), MemoryStore(), []
+    write(store, IdFilter(store, 8), stored := new_ids(rng, 5000))
+    store.scan = lambda *bounds: scans.append(bounds) or MemoryStore.scan(store, *bounds)
+    id_filter = IdFilter(store, 64)
+    assert all(id_filter.possibly_stored(stored[at : at + 50]) == stored[at : at + 50] for at in range(0, 5000, 50))
+    assert len(scans) == 2

@@ -3,6 +3,8 @@ import logging
 import pytest
 
 from streameval.errors import StateError
+from streameval.join import join
+from streameval.times import SECOND
 from tests.support.engine import T0, Driven
 
 
@@ -63,8 +65,18 @@ def test_a_longer_wait_applies_to_the_records_that_already_wait(driven):
 
 
 def test_a_default_label_added_later_settles_the_records_that_already_wait(driven):
-    page = driven.restarted(default_label=0).advance(T0 + 1700).page
+    page = driven.restarted(default_label=0).advance(T0 + 1600).page
     assert (page("window_pairs"), page("waiting_records"), page("unmatched_total")) == (5, 0, 0)
+
+
+def test_a_wait_that_had_no_end_ends_for_the_stored_records_even_across_a_restart(monkeypatch):
+    monkeypatch.setattr(join, "_IDS_PER_STEP", 4)
+    edited = Driven(label_wait="all").pairs([{"score": 0.9}] * 10, [{"label": 1}] * 3).restarted(label_wait="1h")
+    assert edited.engine.step_to(T0 * SECOND)
+    edited = edited.restarted()
+    assert edited.advance(T0 + 3660).page("waiting_records") == 7
+    page = edited.restarted().advance(T0 + 3661).page
+    assert (page("window_pairs"), page("waiting_records"), page("unmatched_total")) == (3, 0, 7)
 
 
 @pytest.mark.parametrize(
