@@ -57,7 +57,10 @@ class Worker(threading.Thread):
         self._config, self._engine, self._board, self._stopping = config, engine, board, stop
         monitor = engine.config
         topics = [monitor.counts_topic] if monitor.counts_topic else monitor.topics
-        self._reader = Reader(monitor.name, connect, topics, engine.state.positions, start_of(config, monitor))
+        start = start_of(config, monitor)
+        self._reader = Reader(monitor.name, connect, topics, engine.state.positions, start)
+        # After a crash "the end" would be a later one, so it is stored as soon as it is known.
+        self._unstored_starts = {*topics} - {*engine.state.positions} if start == "end" else set()
         self._lock = threading.Lock()
         self._is_finished = False
         self._next_refresh = 0.0
@@ -109,8 +112,9 @@ class Worker(threading.Thread):
         else:
             return
         is_held = self._advance()
-        if time.monotonic() >= self._next_checkpoint:
+        if time.monotonic() >= self._next_checkpoint or self._unstored_starts & engine.state.positions.keys():
             self._checkpoint()
+            self._unstored_starts -= engine.state.positions.keys()
         becomes_ready = not self.is_ready and self._reader.has_read_backlog(counting_paused=is_held)
         if becomes_ready or time.monotonic() >= self._next_refresh:
             self._exclusively(lambda: self._refresh(whole=becomes_ready))

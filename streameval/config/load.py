@@ -1,5 +1,6 @@
 """Loading a config, and the checks that need to know a monitor's task."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,8 @@ def require_topics(config: Config) -> None:
     for at, monitor in enumerate(config.monitors):
         if monitor.counts_topic:
             Layout(monitor)  # refuses what the Flink job does not cover
+        if monitor.default_label is not None and math.isinf(monitor.label_wait.micros):
+            raise ConfigError(f"monitors[{at}].label_wait: `default_label` needs a wait that ends, such as 24h")
         for stream in STREAMS:
             if not monitor.stream(stream).topics:
                 raise ConfigError(f"monitors[{at}].{stream}.topic: add this key, to name the Kafka topic")

@@ -31,8 +31,8 @@ class Topic(NamedTuple):
 class Fetched(NamedTuple):
     topic: str
     messages: Messages
-    last: dict[Partition, tuple[int, Micros]]
-    """For each partition, the offset and Kafka timestamp of its last record here."""
+    last: dict[Partition, tuple[int, Array]]
+    """For each partition, the offset of its last record here, and the arrivals of all of them."""
 
 
 class Client(Protocol):

@@ -7,6 +7,7 @@ from itertools import compress
 from operator import itemgetter
 from typing import Any, Literal
 
+import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka import TopicCollection as Topics
 from confluent_kafka.admin import AdminClient
@@ -131,15 +132,17 @@ class ConfluentClient:
         del self._admin, self._consumer  # their callbacks refer back to us, so they would wait for the collector
 
     def _fetched(self, topic: str, records: list[Any]) -> Fetched:
+        arrivals = client.arrivals(list(map(itemgetter(1), map(Message.timestamp, records))))
         messages = Messages(
             list(map(Message.value, records)),
             lambda at: client.position_words(topic, records[at].partition(), records[at].offset()),
-            client.arrivals(list(map(itemgetter(1), map(Message.timestamp, records)))),
+            arrivals,
         )
         if self._with_envelopes:
             messages.keys, messages.headers = [r.key() for r in records], [r.headers() for r in records]
-        newest: dict[Any, Any] = dict(zip(map(Message.partition, records), records, strict=True))
-        last = {Partition(topic, number): (one.offset(), one.timestamp()[1] * 1000.0) for number, one in newest.items()}
+        numbers = np.fromiter(map(Message.partition, records), np.int32, len(records))
+        places = {number: np.flatnonzero(numbers == number) for number in np.unique(numbers).tolist()}
+        last = {Partition(topic, number): (records[at[-1]].offset(), arrivals[at]) for number, at in places.items()}
         return Fetched(topic, messages, last)
 
     def _note(self, error: KafkaError) -> None:

@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -85,7 +86,11 @@ def consumer_settings(config: KafkaConfig) -> dict[str, Any]:
             raise ConfigError(
                 f"kafka.options.{key}: unknown to kafka-python; {nearest(key, KafkaConsumer.DEFAULT_CONFIG)}"
             )
-        tunable[key] = _typed(key, value)
+        try:
+            tunable[key] = _typed(key, value)
+        except (ValueError, TypeError, yaml.YAMLError):  # their messages quote the value, which may be a secret
+            example = "a version, such as 3.9" if key == "api_version" else "a number, true, false or a plain word"
+            raise ConfigError(f"kafka.options.{key}: expected {example}") from None
     # The checkpoint alone decides where reading starts, and a gap must be an error rather than a jump.
     return connection_settings(config) | tunable | {"enable_auto_commit": False, "auto_offset_reset": "none"}
 
@@ -181,14 +186,18 @@ class KafkaPythonClient:
 
     def _fetched(self, topic: str, runs: list[list[Any]]) -> Fetched:
         records = [record for run in runs for record in run] if len(runs) > 1 else runs[0]
+        arrivals = client.arrivals(list(map(attrgetter("timestamp"), records)))
         messages = Messages(
             list(map(attrgetter("value"), records)),
             lambda at: client.position_words(topic, records[at].partition, records[at].offset),
-            client.arrivals(list(map(attrgetter("timestamp"), records))),
+            arrivals,
         )
         if self._with_envelopes:
             messages.keys, messages.headers = [r.key for r in records], [r.headers for r in records]
-        last = {Partition(topic, run[-1].partition): (run[-1].offset, run[-1].timestamp * 1000.0) for run in runs}
+        last = {
+            Partition(topic, run[-1].partition): (run[-1].offset, arrivals[stop - len(run) : stop])
+            for run, stop in zip(runs, accumulate(map(len, runs)), strict=True)
+        }
         return Fetched(topic, messages, last)
 
 

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import median_low
 from typing import Literal
 
 from streameval import metrics as m
@@ -14,6 +15,7 @@ from streameval.errors import Unavailable
 from streameval.metrics import Sample
 from streameval.sources.client import Client, Fetched, Partition, Topic
 from streameval.state.checkpoint import TopicPosition
+from streameval.stats.arrays import Array
 from streameval.times import MAX_CLOCK_SKEW, MINUTE, NEVER, SECOND, Micros, wall_clock
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,8 @@ _MAX_RECORDS_AHEAD = 25_000
 It is a few fetches' worth, since librdkafka drops what it has prefetched at each pause.
 """
 _LEAST_LEAD: Micros = 5 * SECOND  # stream time trails the clock by a probe or two, even when all is read
+_TIMESTAMPS_KEPT = 99
+_READS_KEPT = 10_000
 _POLL_SECONDS = 0.25
 _PROBE_SECONDS = 1.0
 _DISCOVERY_SECONDS = 5.0
@@ -42,8 +46,16 @@ class _Progress:
     """An end offset and when the broker gave it: on reaching that offset, the partition stands at that time."""
     has_caught_up: bool = False
     paused: bool = False
-    reads: deque[tuple[Micros, int]] = field(default_factory=deque)
+    reads: deque[tuple[Micros, int]] = field(default_factory=lambda: deque(maxlen=_READS_KEPT))
     """The time and offset after each read that stream time has not reached."""
+    timestamps: deque[Micros] = field(default_factory=lambda: deque(maxlen=_TIMESTAMPS_KEPT))
+
+    def note_read(self, offset: int, arrivals: Array, wall: Micros) -> None:
+        """Time never goes back, so one producer's wrong clock must not move it: the latest records vote."""
+        self.timestamps.extend(arrivals[arrivals <= wall + MAX_CLOCK_SKEW][-_TIMESTAMPS_KEPT:].tolist())
+        if self.timestamps:
+            self.time = max(self.time, min(median_low(self.timestamps), wall))
+        self.reads.append((self.time, offset))
 
     def is_far_ahead(self, now: Micros) -> bool:
         while self.reads and self.reads[0][0] <= now:
@@ -127,6 +139,9 @@ class Reader:
                     self._progress[partition].paused = paused
 
     def has_read_backlog(self, counting_paused: bool) -> bool:
+        """A vanished topic holds time still, so what it has paused counts as read too."""
+        missing = (self._positions.keys() & self._topic_names) - (self._topics or {}).keys()
+        counting_paused = counting_paused or any(self._positions[topic].offsets for topic in missing)
         done = (one.has_caught_up or (counting_paused and one.paused) for one in self._progress.values())
         return self._probed_at > NEVER and all(done)
 
@@ -241,12 +256,9 @@ class Reader:
     def _note_read(self, fetched: list[Fetched]) -> None:
         wall = wall_clock()
         for batch in fetched:
-            for partition, (offset, timestamp) in batch.last.items():
+            for partition, (offset, arrivals) in batch.last.items():
                 self._positions[partition.topic].offsets[partition.number] = offset + 1
-                progress = self._progress[partition]
-                if 0 <= timestamp <= wall + MAX_CLOCK_SKEW:
-                    progress.time = max(progress.time, min(timestamp, wall))
-                progress.reads.append((progress.time, offset))
+                self._progress[partition].note_read(offset, arrivals, wall)
                 self._check_goal(partition)
         if fetched or time.monotonic() > self._next_attempt + _MAX_BACKOFF_SECONDS:
             self._failures = 0

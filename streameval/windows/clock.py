@@ -20,7 +20,7 @@ class Hold(Struct):
 class StreamClock(Struct):
     last_arrival: dict[str, Micros] = {}
     started: Micros = NEVER
-    holds: dict[str, Hold] = {}
+    holds: dict[str, list[Hold]] = {}
 
     def observe(self, config: MonitorConfig, stream: Stream, arrivals: Array) -> None:
         arrivals = arrivals[arrivals < END]
@@ -29,11 +29,10 @@ class StreamClock(Struct):
         last = self.last_arrival.get(stream, self.started)
         if (silence := config.stream(stream).max_silence) and last > NEVER:
             steps = np.sort(np.append(arrivals[arrivals > last], last))
-            gaps = np.flatnonzero(np.diff(steps) > silence.micros)
-            if len(gaps):
+            for gap in np.flatnonzero(np.diff(steps) > silence.micros):
                 # A stalled job sends what it owes in a burst. Moving on at its first record would expire the rest.
-                at = self.holds[stream].at if stream in self.holds else steps[gaps[0]] + silence.micros
-                self.holds[stream] = Hold(float(at), float(steps[gaps[-1] + 1] + config.lateness.micros))
+                hold = Hold(float(steps[gap] + silence.micros), float(steps[gap + 1] + config.lateness.micros))
+                self.holds.setdefault(stream, []).append(hold)
         self.last_arrival[stream] = max(self.last_arrival.get(stream, NEVER), float(arrivals.max()))
 
     def limits(self, config: MonitorConfig, progress: dict[Stream, Micros]) -> dict[Stream, Micros]:
@@ -43,10 +42,9 @@ class StreamClock(Struct):
         limits = dict.fromkeys(STREAMS, math.inf)
         for stream in STREAMS:
             silence = config.stream(stream).max_silence
-            if stream in self.holds and (not silence or progress[stream] >= self.holds[stream].until_read_to):
-                del self.holds[stream]
-            if stream in self.holds:
-                limits[stream] = self.holds[stream].at
+            holds = [hold for hold in self.holds.pop(stream, []) if progress[stream] < hold.until_read_to]
+            if silence and holds:
+                self.holds[stream], limits[stream] = holds, holds[0].at
             elif silence:
                 limits[stream] = self.last_arrival.get(stream, self.started) + silence.micros
         return limits

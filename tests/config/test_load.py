@@ -2,6 +2,7 @@ import pytest
 
 from streameval.config.load import load_config, require_topics
 from streameval.errors import ConfigError
+from streameval.sources.client import connector
 
 MONITOR = "monitors:\n  - name: m\n    task: binary\n"
 
@@ -98,3 +99,15 @@ def test_a_secret_comes_from_a_file_and_shows_in_no_error(load, tmp_path):
         with pytest.raises(ConfigError) as refusal:
             load(MONITOR + sasl + line)
         assert "hush" not in str(refusal.value)
+
+
+def test_the_daemon_refuses_a_default_label_that_would_never_come(load):
+    with pytest.raises(ConfigError, match="label_wait: `default_label` needs a wait that ends"):
+        require_topics(load(MONITOR + "    default_label: 0\n    label_wait: all"))
+
+
+@pytest.mark.parametrize("option", ["api_version: hush", "fetch_min_bytes: '*hush'", "check_crcs: '@hush'"])
+def test_a_bad_client_option_is_named_without_its_value(load, option):
+    with pytest.raises(ConfigError, match=f"kafka.options.{option.split(':')[0]}: expected") as refusal:
+        connector(load(f"{MONITOR}kafka: {{options: {{{option}}}}}").kafka, with_envelopes=False)
+    assert "hush" not in str(refusal.value)

@@ -122,3 +122,10 @@ def test_the_group_gets_the_offsets_but_never_decides_them(broker, daemon, clien
     first = daemon(monitor, client=client, kafka=kafka, checkpoint_interval="500ms")
     first.until(lambda: broker.committed(kafka["group_id"], monitor["labels"], 1) == [10])
     daemon(monitor, client=client, kafka=kafka, state_dir=str(tmp_path / "replica")).when(with_pairs(10))
+
+
+def test_a_crash_right_after_starting_at_the_end_loses_nothing(broker, daemon):
+    first = daemon(monitor := monitor_on(broker), kafka={"start": "latest"}, checkpoint_interval="1h").ready()
+    first.kill()
+    send_pairs(broker, monitor, range(10))
+    assert daemon(monitor, kafka={"start": "latest"}).ready().page()("window_pairs") == 10

@@ -4,6 +4,7 @@ from contextlib import closing
 from streameval.config.schema import KafkaConfig
 from streameval.sources.client import connector
 from streameval.sources.reader import Reader
+from streameval.state.checkpoint import TopicPosition
 from streameval.times import SECOND
 from tests.support.programs import eventually
 
@@ -25,3 +26,29 @@ def test_a_busy_partition_waits_for_stream_time_and_then_loses_nothing(broker, c
         assert 25_000 < len(read) < RECORDS / 2
         eventually(lambda: is_done_at(start + RECORDS / A_SECOND))
     assert read == list(range(RECORDS))
+
+
+def test_a_record_from_a_wrong_clock_does_not_move_its_partition(broker, client):
+    topic, start = broker.topic(1), int(time.time()) - 10_000
+    broker.send(topic, [b"1"] * 20, [start] * 19 + [start + 9000])
+    connect = connector(KafkaConfig(bootstrap_servers=broker.address, client=client), with_envelopes=False)
+
+    def with_more_to_read():
+        connected = connect()
+        connected.offsets = lambda partitions, at: dict.fromkeys(partitions, 1000 if at == "end" else 0)
+        return connected
+
+    with closing(Reader("m", with_more_to_read, [topic], {}, "start")) as reader:
+        eventually(lambda: reader.poll() and reader.positions()[topic].offsets == {0: 20})
+        assert reader.progress([topic]) == start * SECOND
+
+
+def test_a_backlog_that_a_vanished_topic_has_paused_does_not_delay_readiness(broker):
+    topic, start = broker.topic(1), int(time.time()) - 10_000
+    broker.send(topic, [b"1"] * RECORDS, [start + 9000] * RECORDS)
+    connect = connector(KafkaConfig(bootstrap_servers=broker.address), with_envelopes=False)
+    with closing(Reader("m", connect, [topic, "gone"], {"gone": TopicPosition("id", {0: 5})}, "start")) as reader:
+        eventually(reader.poll)
+        reader.pace(start * SECOND, [])
+        assert reader.has_read_backlog(counting_paused=False)
+        assert reader.positions()[topic].offsets[0] < RECORDS
