@@ -19,7 +19,7 @@ from tests.support.kafka import Broker
 from tests.support.programs import http
 
 # About half of what each client reaches on a backlog; see the benchmark `kafka`.
-RECORDS_A_SECOND = {"kafka-python": 50_000, "confluent": 100_000}
+RECORDS_A_SECOND = {"kafka-python": 40_000, "confluent": 67_000}
 _TICKS_A_SECOND = 10
 
 
