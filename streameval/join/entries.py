@@ -56,6 +56,7 @@ class Entries:
         # Encoded in the order in which they were made, and so lie in memory; in key order it costs several times more.
         ids = list(self._written)
         values = [None if entry is NO_ENTRY else _encode(entry) for entry in self._written.values()]
-        self._filter.add(list(compress(ids, values)))
+        kept = list(compress(ids, values))
+        self._filter.note(kept, len(ids) - len(kept))
         order = sorted(range(len(ids)), key=ids.__getitem__)
         return zip(map(ids.__getitem__, order), map(values.__getitem__, order), strict=True)

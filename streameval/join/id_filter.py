@@ -16,9 +16,9 @@ _SCANNED_PER_ID = 4
 class IdFilter:
     """A Bloom filter of a fixed size. However many ids there are it stays right, and only saves fewer reads.
 
-    It is never stored, and cannot forget. So at the start, and again once expired ids crowd it, it is filled from
-    the store a little with each batch, and passes every id until that is done. If the store holds far too many
-    for it, the filling stops for good.
+    It is never stored, and cannot forget. So at the start, and again once it is crowded mostly by expired ids, it
+    is filled from the store a little with each batch, and passes every id until that is done. If the store holds
+    far too many for it, the filling stops for good.
     """
 
     def __init__(self, store: Store, size_bytes: int) -> None:
@@ -26,11 +26,12 @@ class IdFilter:
         self._size = max(size_bytes // 8, 1)
         self._start_again()
 
-    def add(self, ids: list[bytes]) -> None:
-        """Call it for every id that is written to the store."""
-        if self._unscanned_from is None and self._added > self._crowded_at:
+    def note(self, written: list[bytes], deleted: int) -> None:
+        """Call it for every change to the store."""
+        self._deleted += deleted
+        if self._unscanned_from is None and _IDS_PER_WORD * self._size < self._added < 2 * self._deleted:
             self._start_again()
-        self._set(ids)
+        self._added += self._set(written)
 
     def possibly_stored(self, ids: list[bytes]) -> list[bytes]:
         if self._unscanned_from is not None and self._added <= _HOPELESS_IDS_PER_WORD * self._size:
@@ -44,19 +45,21 @@ class IdFilter:
 
     def _start_again(self) -> None:
         self._words = np.zeros(self._size, np.uint64)
-        self._added = self._crowded_at = 0
+        self._added = self._deleted = 0
         self._unscanned_from: bytes | None = b""
 
     def _scan(self, start: bytes, limit: int) -> None:
         ids = [key for key, _ in islice(self._store.scan(start, RESERVED), limit)]
         self._set(ids)
-        self._unscanned_from = ids[-1] + b"\0" if len(ids) == limit else None
-        self._crowded_at = max(2 * self._added, _IDS_PER_WORD * self._size)
-
-    def _set(self, ids: list[bytes]) -> None:
-        words, bits = self._places(ids)
         self._added += len(ids)
+        self._unscanned_from = ids[-1] + b"\0" if len(ids) == limit else None
+
+    def _set(self, ids: list[bytes]) -> int:
+        """Returns how many of them it would have stopped before."""
+        words, bits = self._places(ids)
+        new = int(np.count_nonzero(self._words[words] & bits != bits))
         np.bitwise_or.at(self._words, words, bits)
+        return new
 
     def _places(self, ids: list[bytes]) -> tuple[Array, Array]:
         """All of an id's bits lie in one word, which makes one cache miss."""

@@ -10,7 +10,7 @@ def new_ids(rng, count):
 
 
 def write(store, id_filter, added, expired=()):
-    id_filter.add(added)
+    id_filter.note(added, len(expired))
     store.commit(sorted((dict.fromkeys(added, b"entry") | dict.fromkeys(expired)).items()))
 
 
@@ -37,6 +37,17 @@ def test_new_ids_are_mostly_stopped_however_many_have_expired():
         write(store, id_filter, added, stored[:-400])
         stored = stored[-400:] + added
     assert passed < 0.1 * 500 * 100
+
+
+def test_a_store_that_only_grows_or_is_rewritten_is_not_read_again():
+    rng, store, scans = np.random.default_rng(0), MemoryStore(), []
+    store.scan = lambda *bounds: scans.append(bounds) or MemoryStore.scan(store, *bounds)
+    id_filter = IdFilter(store, 1024)
+    for _ in range(30):
+        id_filter.possibly_stored(added := new_ids(rng, 100))
+        write(store, id_filter, added)
+        write(store, id_filter, added)
+    assert len(scans) == 1
 
 
 def test_it_stops_reading_a_store_that_is_far_too_large_for_it():
