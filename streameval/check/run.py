@@ -24,7 +24,7 @@ from streameval.windows.window import PANES_PER_WINDOW
 _RECENT_RECORDS = 5_000
 _SEARCHED_PREDICTIONS = 100_000
 _PROCESS_MEGABYTES = 150
-_STORED_ID_BYTES = 110
+_STORED_ID_BYTES = 140
 
 
 def run_check(config: Config, offline: bool, console: Console) -> None:
