@@ -17,7 +17,7 @@ from tests.flink.support import Flink, read_topic, topic_settings_in
 from tests.support.daemon import Served, streameval, write_config
 from tests.support.kafka import Broker
 
-RECORDS_A_SECOND = (250, 1000, 4000, 16000)
+RECORDS_A_SECOND = (250, 1000, 4000, 8000)
 BURST_RECORDS = 600_000
 _SECONDS_AT_EACH_RATE = 30
 _PATIENCE = 1800
