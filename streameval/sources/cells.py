@@ -17,6 +17,7 @@ _NO_VALUE = {"", "nan", "null", "<na>", "#n/a", "\\n"}
 _NO_NUMBER = _NO_VALUE | {"na", "n/a", "none", "nat", "-"}
 _FLOAT_OF_INTEGER = re.compile(r"(-?\d+)[.,]0+")
 _ROUNDED_INTEGER = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+_BETWEEN_NUMPY_NUMBERS = re.compile(r"(?<=[\d.])\s+(?=[-\d])")
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+") for mark in ".,"}
 _NOT_DIGITS = str.maketrans({"−": "-", " ": None, "\xa0": None, "\u202f": None, "'": None, "\u2019": None})
 _EXCEL_DAYS = (30_000, 60_000)
@@ -114,7 +115,10 @@ def _structure(text: str) -> Any:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
         pass
+    is_numpy_numbers = text.startswith("[") and not any(mark in text for mark in ",'\"")
     try:
+        if is_numpy_numbers:
+            return ast.literal_eval(_BETWEEN_NUMPY_NUMBERS.sub(",", text))
         # Python would join the neighbouring strings of numpy's ['a' 'b'] into one.
         return ast.literal_eval(text.replace("' '", "', '"))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):

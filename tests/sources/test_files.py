@@ -165,6 +165,13 @@ def test_lists_and_mappings_in_cells(replayed, content):
     assert replayed("both.csv", content, labels=None, task="multilabel")("precision", average="micro") == 0.5
 
 
+@pytest.mark.parametrize("scores", [[0.0, 0.75, 0.25], [1e-9, 1.0, 0.0], [-1.0, 2.0, -3.0]])
+def test_a_numpy_array_in_a_cell(replayed, scores):
+    content = f'scores,label\n"{np.array2string(np.array(scores), max_line_width=12)}",b\n'
+    page = replayed("both.csv", content, labels=None, task="multiclass", classes=["a", "b", "c"], score_type="raw")
+    assert (page("window_pairs"), page("accuracy")) == (1, 1)
+
+
 def test_cocos_own_files(replayed):
     rng = np.random.default_rng(0)
     predictions, labels = zip(*(scene(rng, strays=1) for _ in range(40)), strict=True)
