@@ -50,7 +50,11 @@ def _prepared(data: Any, kind: inspect.Type, place: str) -> Any:
     if isinstance(kind, inspect.DictType) and isinstance(data, dict) and isinstance(kind.value_type, inspect.UnionType):
         return {key: _prepared(value, kind.value_type, f"{place}.{key}") for key, value in data.items()}
     if isinstance(kind, inspect.StructType) and isinstance(data, dict):
-        return _prepared_section(data, {field.name: field.type for field in kind.fields}, place)
+        section = _prepared_section(data, {field.name: field.type for field in kind.fields}, place)
+        for field in kind.fields:
+            if field.required and field.name not in section and isinstance(field.type, inspect.LiteralType):
+                raise _error(place, f"add the key `{field.name}`, one of {', '.join(map(str, field.type.values))}")
+        return section
     if isinstance(kind, inspect.ListType) and not isinstance(data, dict):
         items = data if isinstance(data, list | tuple) else [data]
         return [_prepared(item, kind.item_type, f"{place}[{at}]") for at, item in enumerate(items)]

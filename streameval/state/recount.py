@@ -37,12 +37,13 @@ def apply_edit(monitor: str, edit: Edit, join: Join, panes: Panes, count: Callab
     panes.route = usual
     for window in refilled:
         recounted = _pairs_in(window)
+        done, lost = f"{monitor}: window {window.name} has {recounted} pairs recounted", before[window.name] - recounted
         if window.length in edit.added_windows:
-            lacking = "pairs older than label_wait are no longer stored, and could not be recounted"
+            log.warning("%s; pairs older than label_wait, if any, are no longer stored", done)
+        elif lost > 0:
+            log.warning("%s; %d could not be recounted under the new %s", done, lost, ", ".join(edit.changed_keys))
         else:
-            lost = max(before[window.name] - recounted, 0)
-            lacking = f"{lost} could not be recounted under the new {', '.join(edit.changed_keys)}"
-        log.warning("%s: window %s has %d pairs recounted; %s", monitor, window.name, recounted, lacking)
+            log.info("%s", done)
     for slice_by in edit.added_slices:
         log.warning(
             "%s: the slice %s could not be recounted for records stored without it; they count as __missing__",

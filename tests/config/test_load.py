@@ -67,7 +67,7 @@ def test_monitors_can_share_keys_by_an_anchor(load):
         (MONITOR + "listen: 10473", "is not HOST:PORT"),
         (MONITOR + "kafka: {security_protocol: SASL_SSL}", "needs sasl_username"),
         ("monitors: [{name: ../m, task: binary}]", "`name` takes"),
-        ("monitors: [{name: m, task: detection}]", "add the key `box_format`"),
+        ("monitors: [{name: m, task: detection}]", "add the key `box_format`, one of cxcywh, xywh, xyxy"),
         ("monitors: [{name: m, task: binray}]", "did you mean `binary`"),
         ("", "expected a mapping with the key `monitors`"),
         (b"monitors: \xe9", "UTF-8"),
