@@ -1,6 +1,7 @@
 """The command line."""
 
 import gc
+import logging
 import sys
 from enum import StrEnum
 from importlib.metadata import version
@@ -24,9 +25,11 @@ from streameval.export.as_json import monitor_json
 from streameval.export.prometheus import render
 from streameval.export.table import tables
 from streameval.replay import replay as replay_files
-from streameval.replay import why_no_pairs
-from streameval.report.reference import save_reference
+from streameval.replay import save_longest_window, why_no_pairs, why_windows_are_empty
+from streameval.report.class_names import why_no_class_matches
 from streameval.tasks import TASKS
+
+log = logging.getLogger(__name__)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -84,7 +87,8 @@ def replay(
         str | None, typer.Option("--task", metavar="TASK", help=f"In place of a config: {', '.join(TASKS)}.")
     ] = None,
     keys: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A monitor key, with --task.")
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A monitor key, with --task. A list is [a, b]."),
     ] = None,
     at: Annotated[
         str | None, typer.Option(metavar="TIME", help="Read records up to this time, and report as of then.")
@@ -127,13 +131,10 @@ def replay(
         sys.stdout.buffer.write(render(snapshot.samples()))
     if reason := why_no_pairs(snapshot):
         raise Failure(f"no pair was formed: {reason}")
+    for warning in filter(None, (why_windows_are_empty(snapshot), why_no_class_matches(snapshot))):
+        log.warning("%s", warning)
     if reference:
-        _, longest = max(zip(chosen.windows, snapshot.windows, strict=True), key=lambda pair: pair[0].micros)
-        save_reference(
-            reference,
-            snapshot.task,
-            {name: one for name, one in longest.profiles.items() if one.predictions or one.pairs},
-        )
+        save_longest_window(reference, snapshot)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """`streameval replay`: the engine over files."""
 
+import logging
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,11 +12,14 @@ from streameval.config.schema import STREAMS, MonitorConfig, Stream
 from streameval.decode.messages import Decoded
 from streameval.errors import ConfigError, Failure
 from streameval.monitor import Engine
-from streameval.report.snapshot import Snapshot
+from streameval.report.reference import save_reference
+from streameval.report.snapshot import Snapshot, WindowReport
 from streameval.sources import coco
 from streameval.sources.files import RecordFile
 from streameval.state.rocks import RocksStore, block_cache
-from streameval.times import END, NEVER, Micros, wall_clock
+from streameval.times import END, NEVER, Micros, iso, wall_clock
+
+log = logging.getLogger(__name__)
 
 _CACHE_BYTES = 640 << 20
 _BLOCK_CACHE_BYTES = 64 << 20
@@ -125,3 +129,28 @@ def why_no_pairs(snapshot: Snapshot) -> str | None:
         return "no prediction's label_wait had ended"
     within = "" if config.label_wait.micros > END else f" within label_wait ({config.label_wait})"
     return f"no label has the id of a prediction{within}; check that both files spell their ids alike"
+
+
+def why_windows_are_empty(snapshot: Snapshot) -> str | None:
+    longest = _longest_window(snapshot)
+    if _pairs_in(longest):
+        return None
+    return f"no pair lies in the {longest.name} before {iso(snapshot.time)}; give an earlier --at, or a longer window"
+
+
+def save_longest_window(path: Path, snapshot: Snapshot) -> None:
+    longest = _longest_window(snapshot)
+    if not _pairs_in(longest):
+        raise Failure(f"{path} was not written, since a baseline without pairs would turn the drop alerts off")
+    profiles = {name: one for name, one in longest.profiles.items() if one.predictions or one.pairs}
+    save_reference(path, snapshot.task, profiles)
+    log.info("saved the %s pairs of the window %s to %s", f"{_pairs_in(longest):,}", longest.name, path)
+
+
+def _longest_window(snapshot: Snapshot) -> WindowReport:
+    lengths = [window.micros for window in snapshot.task.config.windows]
+    return snapshot.windows[lengths.index(max(lengths))]
+
+
+def _pairs_in(window: WindowReport) -> int:
+    return sum(profile.pairs for profile in window.profiles.values())

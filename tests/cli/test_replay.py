@@ -90,3 +90,39 @@ def test_a_long_file_shows_a_progress_bar_on_a_terminal(tmp_path):
                 drawn += terminal.read(4096)
     assert b"reading" in drawn
     assert b"100%" in drawn
+
+
+def test_a_saved_reference_says_what_it_holds(replay, tmp_path):
+    done = replay(*stream(100), "--task=binary", "--set=windows=[5m, 1h]", "--save-reference=saved.json")
+    assert "saved the 61 pairs of the window 1h to saved.json" in done.stderr
+    assert [model["pairs"] for model in json.loads((tmp_path / "saved.json").read_text())["models"].values()] == [61]
+
+
+def test_empty_windows_are_explained_and_not_saved_as_a_reference(replay, tmp_path):
+    predictions, labels = stream(10)
+    labels.append({"id": "much later", "timestamp": T0 + 86_400, "label": 1})
+    done = replay(predictions, labels, "--task=binary", "--set=windows=1h")
+    assert (done.returncode, "no pair lies in the 1h before 2026-03-02T10:00:00" in done.stderr) == (0, True)
+    done = replay(predictions, labels, "--task=binary", "--set=windows=1h", "--save-reference=saved.json")
+    assert (done.returncode, (tmp_path / "saved.json").exists()) == (1, False)
+
+
+BOX = {"bbox": [0, 0, 1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "prediction", "label_of"),
+    [
+        (["--task=multiclass", "--set=classes=[cat, dog]"], {"scores": [0.9, 0.1]}, lambda name: {"label": name}),
+        (["--task=multilabel"], {"scores": {"cat": 0.9}}, lambda name: {"label": [name]}),
+        (
+            ["--task=detection", "--set=box_format=xywh"],
+            {"detections": [BOX | {"class": "cat", "score": 0.9}]},
+            lambda name: {"objects": [BOX | {"class": name}]},
+        ),
+    ],
+)
+def test_labels_that_name_classes_in_another_way_draw_a_warning(replay, keys, prediction, label_of):
+    by_index, by_name = (replay([{"id": 1} | prediction], [{"id": 1} | label_of(name)], *keys) for name in (0, "cat"))
+    assert "labels have ['0'], and predictions ['cat']" in by_index.stderr
+    assert (by_name.returncode, by_name.stderr) == (0, "")
