@@ -10,7 +10,7 @@ _LIKELY_DIFFERENCES: dict[str, Callable[[str], str]] = {
     "differ by a trailing .0, as when a dataframe holds them as floats": lambda text: text.removesuffix(".0"),
     "differ in dashes or other punctuation": lambda text: re.sub(r"[\W_]", "", text).lower(),
     "differ by a row number: in a batch, a label names its row as ID/ROW": lambda text: re.sub(r"/\d+$", "", text),
-    "differ by a prefix": lambda text: re.sub(r"^[A-Za-z]+[-_:/]?", "", text),
+    "differ by a prefix": lambda text: re.sub(r"^([A-Za-z]+[-_:/])?[A-Za-z]*", "", text),
 }
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from rich.console import Console
@@ -12,11 +13,15 @@ from streameval.check.stream import StreamFindings
 from streameval.config.load import require_topics
 from streameval.config.schema import STREAMS, Config, MonitorConfig, Stream
 from streameval.decode.avro import avro_reader
-from streameval.errors import Failure, Unavailable
+from streameval.errors import Failure, StateError, Unavailable
 from streameval.export.table import plain, table
 from streameval.flink.engine import CountsEngine
 from streameval.monitor import Engine
+from streameval.report.class_names import why_no_class_matches
+from streameval.report.snapshot import Snapshot
 from streameval.sources.client import Client, connector
+from streameval.state.directory import stored_settings
+from streameval.state.edits import compare_settings
 from streameval.state.store import MemoryStore
 from streameval.times import END, SECOND, spell, wall_clock
 from streameval.windows.window import PANES_PER_WINDOW
@@ -54,14 +59,19 @@ class _MonitorCheck:
         self._problems: list[str] = []
 
     def run(self) -> list[str]:
-        self._console.print(plain(f"\n{self._monitor.name}", "bold underline"))
+        self._console.line()
+        self._say(self._monitor.name, "bold underline")
         predictions, labels = (self._check_stream(stream) for stream in STREAMS)
         if predictions.ids and labels.ids:
             self._check_join(predictions, labels)
         if predictions.ids:
-            self._estimate_size(predictions)
+            snapshot = self._engine.report()
+            if reason := why_no_class_matches(snapshot):
+                self._say(f"In the sample, {reason}.", "yellow")
+            self._estimate_size(predictions, snapshot)
         if self._monitor.counts_topic:
             self._check_counts(self._monitor.counts_topic)
+        self._check_stored_state()
         return [f"{self._monitor.name}: {problem}." for problem in self._problems]
 
     def _say(self, text: str, style: str = "") -> None:
@@ -151,8 +161,22 @@ class _MonitorCheck:
         elif not own:
             self._fail(f"{topic} has no recent counts for this config; start the job that `flink-sql` prints")
 
-    def _estimate_size(self, predictions: StreamFindings) -> None:
-        snapshot, monitor = self._engine.report(), self._monitor
+    def _check_stored_state(self) -> None:
+        monitor = self._monitor
+        try:
+            stored = stored_settings(Path(self._config.state_dir), monitor.name)
+        except StateError as error:  # a running daemon may have been compacting it
+            self._say(f"The stored state was not compared with this config: {error}.", "yellow")
+            return
+        engine = CountsEngine(monitor, MemoryStore(), 1 << 30) if monitor.counts_topic else self._engine
+        if stored and engine.state.settings:
+            try:
+                compare_settings(stored, engine.state.settings, monitor.name)
+            except StateError as error:
+                self._fail(f"`run` would refuse the stored state of {error}")
+
+    def _estimate_size(self, predictions: StreamFindings, snapshot: Snapshot) -> None:
+        monitor = self._monitor
         samples = max(len(window.samples) for window in snapshot.windows) * len(snapshot.windows)
         series = len(self._engine.panes.index.latest)
         self._say(

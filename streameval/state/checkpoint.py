@@ -58,7 +58,10 @@ class Metadata(Struct):
 
 
 def load_metadata(store: Store) -> Metadata:
-    stored = dict(store.scan(METADATA, end_of(METADATA))).get(METADATA)
+    return read_metadata(dict(store.scan(METADATA, end_of(METADATA))).get(METADATA))
+
+
+def read_metadata(stored: bytes | None) -> Metadata:
     metadata: Metadata = Metadata() if stored is None else _decoded(stored, Metadata)
     return metadata
 

@@ -8,18 +8,27 @@ import time
 from pathlib import Path
 
 from streameval.errors import StateError
-from streameval.state.rocks import RocksStore, block_cache
+from streameval.state.checkpoint import Settings, read_metadata
+from streameval.state.rocks import RocksStore, block_cache, peek
+from streameval.state.store import METADATA
 
 FORMAT_VERSION = 1
 REBUILD_HINT = "`--rebuild` sets it aside and refills from Kafka"
+_MONITORS = "monitors"
 
 log = logging.getLogger(__name__)
+
+
+def stored_settings(state_dir: Path, monitor: str) -> Settings | None:
+    """What a monitor's last checkpoint was made under, even while a daemon is using the folder."""
+    path = state_dir / _MONITORS / monitor
+    return read_metadata(peek(path, METADATA)).settings if os.path.isdir(path) else None
 
 
 class StateDirectory:
     def __init__(self, path: Path, cache_bytes: int) -> None:
         self._path = path
-        self._monitors = path / "monitors"
+        self._monitors = path / _MONITORS
         self._format = path / "format"
         self._cache = block_cache(cache_bytes)
         try:

@@ -5,6 +5,7 @@ cheaper than a write batch, and leaves no log to replay at a restart.
 """
 
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -49,12 +50,23 @@ def _options(cache: rocksdict.Cache) -> rocksdict.Options:
     return options
 
 
+def peek(path: Path, key: bytes) -> bytes | None:
+    """One value, with no lock taken and nothing written."""
+    with _translated("read", path), tempfile.TemporaryDirectory() as links:
+        # rocksdict rewrites its own JSON file at every opening, even a read-only one, so it is shown the others alone.
+        for file in path.absolute().iterdir():
+            if file.suffix != ".json":
+                Path(links, file.name).symlink_to(file)
+        value: bytes | None = _read_only(Path(links), _options(block_cache(1 << 20))).get(key)
+    return value
+
+
 class RocksStore:
     def __init__(self, path: Path, cache: rocksdict.Cache) -> None:
         self._path = path
         self._next_table = path.with_name(f"{path.name}~next.sst")
         self._options = _options(cache)
-        with self._translated("open"):
+        with _translated("open", self._path):
             if path.exists():
                 self._verify()
             else:
@@ -63,12 +75,12 @@ class RocksStore:
             self._db = rocksdict.Rdict(str(path), self._options)
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
-        with self._translated("read"):
+        with _translated("read", self._path):
             values: list[bytes | None] = self._db.get(keys)  # type: ignore[assignment, arg-type]
         return values
 
     def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
-        with self._translated("read"):
+        with _translated("read", self._path):
             cursor = self._db.iter()
             cursor.seek(start)
             while cursor.valid() and (key := cursor.key()) < stop:
@@ -78,7 +90,7 @@ class RocksStore:
 
     def commit(self, changes: Iterable[Change]) -> None:
         try:
-            with self._translated("write a checkpoint to"):
+            with _translated("write a checkpoint to", self._path):
                 self._write_table(changes)
                 self._ingest_table()
         finally:
@@ -118,22 +130,26 @@ class RocksStore:
         """Read-only first: opened for writing, RocksDB deletes the files that a damaged manifest no longer lists."""
         if not (self._path / "CURRENT").exists():
             raise StateError(f"the state in {self._path} is damaged: its file CURRENT is missing")
-        db = rocksdict.Rdict(str(self._path), self._options, access_type=rocksdict.AccessType.read_only(False))
-        if db.get(_MARK) is None:
+        if _read_only(self._path, self._options).get(_MARK) is None:
             raise StateError(f"the state in {self._path} is damaged: its manifest lists no data")
 
-    @contextmanager
-    def _translated(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except StateError:
+
+def _read_only(path: Path, options: rocksdict.Options) -> rocksdict.Rdict:
+    return rocksdict.Rdict(str(path), options, access_type=rocksdict.AccessType.read_only(False))
+
+
+@contextmanager
+def _translated(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except StateError:
+        raise
+    except Exception as error:
+        if type(error) is not Exception and not isinstance(error, OSError):  # rocksdict raises plain Exceptions
             raise
-        except Exception as error:
-            if type(error) is not Exception and not isinstance(error, OSError):  # rocksdict raises plain Exceptions
-                raise
-            cause = str(error)
-            if "No space left" in cause or "quota" in cause or "File too large" in cause:
-                cause = f"the disk is full ({cause}). The last checkpoint is intact: make room and start again"
-            elif "Corruption" in cause or "No such file" in cause:
-                cause = f"it is damaged ({cause}). `--rebuild` sets it aside and refills from Kafka"
-            raise StateError(f"cannot {action} the state in {self._path}: {cause}") from None
+        cause = str(error)
+        if "No space left" in cause or "quota" in cause or "File too large" in cause:
+            cause = f"the disk is full ({cause}). The last checkpoint is intact: make room and start again"
+        elif "Corruption" in cause or "No such file" in cause:
+            cause = f"it is damaged ({cause}). `--rebuild` sets it aside and refills from Kafka"
+        raise StateError(f"cannot {action} the state in {path}: {cause}") from None

@@ -45,6 +45,7 @@ def test_it_shows_what_it_understood_and_leaves_no_trace(check, broker, client, 
     ):
         assert expected in text
     assert ("Expect at least 3 series" in text, "MB of memory" in text) == (True, True)
+    assert "\\n" not in text
     assert not (tmp_path / "state").exists()
     assert max(broker.committed(kafka["group_id"], monitor["labels"], 2)) < 0
 
@@ -68,6 +69,25 @@ def test_labels_find_predictions_older_than_the_recent_sample(check):
     assert (code, "10 of 10 sampled labels" in text) == (0, True), text
 
 
+def test_it_notices_labels_that_name_classes_in_another_way(check):
+    predictions = [{"id": label["id"], "prediction": "cat"} for label in LABELS]
+    assert "labels have ['1'], and predictions ['cat']" in check(predictions, LABELS, task="multiclass")[1]
+
+
+def test_it_says_when_run_would_refuse_the_stored_state_and_leaves_that_alone(check, daemon, broker, tmp_path):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "state").rglob("*")}
+
+    running = daemon(monitor_on(broker, 1)).ready()
+    assert check(PREDICTIONS, LABELS)[0] == 0
+    assert running.stop() == 0
+    before = files()
+    assert check(PREDICTIONS, LABELS, threshold=0.7)[0] == 0
+    code, text, _ = check(PREDICTIONS, LABELS, score_type="raw", threshold=0.5)
+    assert (code, "`score_type` was probability and is now raw" in text, "--rebuild" in text) == (1, True, True), text
+    assert files() == before
+
+
 def test_offline_needs_no_broker(check):
     nowhere = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
     assert check([], [], flags=["--offline"], kafka=nowhere)[0] == 0
@@ -82,6 +102,7 @@ def test_offline_needs_no_broker(check):
         ("42", "42.0", "trailing .0"),
         ("007", "7", "leading zeros"),
         ("r/1", "r", "row"),
+        ("t0", "txn-t0", "prefix"),
         ("a-b-c", "123", "different kinds"),
         ("12", "34", "look alike"),
     ],
