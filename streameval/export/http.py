@@ -112,7 +112,7 @@ class Server:
     def _details(self, request: web.Request) -> Any:
         details = details_json(self._snapshot(request), request.query.get("window"), request.query.get("model"))
         if request.query.get("class_curves") == "false":
-            details = [{key: value for key, value in detail.items() if key != "class_curves"} for detail in details]
+            details = [detail | {"class_curves": {}} if "class_curves" in detail else detail for detail in details]
         return {"details": details}
 
     def _trends(self, request: web.Request) -> Any:

@@ -125,6 +125,12 @@ def test_the_demo_shows_every_task_even_on_a_phone(demo, visit, monitor):
     expect(page.locator("#monitors [aria-current] b")).to_have_text(monitor)
     shown = page.locator(".cards .card").evaluate_all("cards => cards.map(card => card.id)")
     assert shown == [*CHARTS[MODELS[monitor].keys["task"]], "slices", "unlabelled", "join", "rejected"]
+    if "pr" in shown:
+        is_binary = MODELS[monitor].keys["task"] == "binary"
+        expect(page.locator("#pr h2 small")).to_have_text(
+            "dots mark the threshold" if is_binary else "all classes pooled"
+        )
+        assert page.locator("#pr circle.mark").count() >= 1
     figures = page.locator(".reading b").all_inner_texts()
     assert len(figures) >= 4
     assert all(re.fullmatch(r"-?\d[\d.e-]+", figure) for figure in figures)

@@ -150,8 +150,8 @@ function headlineTile(view, trends, { name, labels }) {
 }
 
 function curveCards(view, details) {
-  const pooled = view.monitor.task === "binary" ? {} : { average: "micro" };
-  const working = (model, name) => view.ofModel(model, name, pooled) ?? view.ofModel(model, name);
+  const working = (model, name) => view.ofModel(model, name, { average: "micro" }) ?? view.ofModel(model, name);
+  const subtitle = details.some((detail) => "class_curves" in detail) ? "all classes pooled" : "dots mark the threshold";
   const kinds = [
     { id: "pr", title: "Precision-recall", axes: ["recall", "precision"], mark: ["recall", "precision"] },
     { id: "roc", title: "ROC", axes: ["fpr", "tpr"], mark: ["false_positive_rate", "recall"] },
@@ -163,7 +163,6 @@ function curveCards(view, details) {
       const points = [...(id === "roc" ? [[0, 0]] : []), ...xs.map((x, at) => [x, ys[at]])];
       return { points, colour: view.colour(model), mark: mark.map((name) => working(model, name)) };
     });
-    const subtitle = view.monitor.task === "binary" ? "dots mark the threshold" : "all classes pooled";
     const [xTitle, yTitle] = id === "pr" ? ["Recall", "Precision"] : ["False positive rate", "True positive rate"];
     return curves.length > 0 && card(id, title, subtitle, curveChart(xTitle, yTitle, curves, id === "roc"));
   });
