@@ -20,6 +20,7 @@ from streameval.monitor import Engine
 from streameval.report.class_names import why_no_class_matches
 from streameval.report.snapshot import Snapshot
 from streameval.sources.client import Client, connector
+from streameval.state.checkpoint import Settings
 from streameval.state.directory import stored_settings
 from streameval.state.edits import compare_settings
 from streameval.state.store import MemoryStore
@@ -69,9 +70,11 @@ class _MonitorCheck:
             if reason := why_no_class_matches(snapshot):
                 self._say(f"In the sample, {reason}.", "yellow")
             self._estimate_size(predictions, snapshot)
+        counts_engine = None
         if self._monitor.counts_topic:
-            self._check_counts(self._monitor.counts_topic)
-        self._check_stored_state()
+            counts_engine = CountsEngine(self._monitor, MemoryStore(), 1 << 30)
+            self._check_counts(self._monitor.counts_topic, counts_engine)
+        self._check_stored_state((counts_engine or self._engine).state.settings)
         return [f"{self._monitor.name}: {problem}." for problem in self._problems]
 
     def _say(self, text: str, style: str = "") -> None:
@@ -151,9 +154,8 @@ class _MonitorCheck:
                 f"{(delays > wait).mean():.1%} of those labels come too late to count; raise label_wait.", "yellow"
             )
 
-    def _check_counts(self, topic: str) -> None:
+    def _check_counts(self, topic: str, engine: CountsEngine) -> None:
         sample = sample_topics(self._connect, [topic], _RECENT_RECORDS)
-        engine = CountsEngine(self._monitor, MemoryStore(), 1 << 30)
         own = sum(engine.read(fetched.messages, wall_clock()) for fetched in sample.batches)
         self._say(f"counts ({topic}): {own:,} of this monitor's Flink job")
         if sample.missing_topics:
@@ -161,17 +163,16 @@ class _MonitorCheck:
         elif not own:
             self._fail(f"{topic} has no recent counts for this config; start the job that `flink-sql` prints")
 
-    def _check_stored_state(self) -> None:
+    def _check_stored_state(self, settings: Settings | None) -> None:
         monitor = self._monitor
         try:
             stored = stored_settings(Path(self._config.state_dir), monitor.name)
         except StateError as error:  # a running daemon may have been compacting it
             self._say(f"The stored state was not compared with this config: {error}.", "yellow")
             return
-        engine = CountsEngine(monitor, MemoryStore(), 1 << 30) if monitor.counts_topic else self._engine
-        if stored and engine.state.settings:
+        if stored and settings:
             try:
-                compare_settings(stored, engine.state.settings, monitor.name)
+                compare_settings(stored, settings, monitor.name)
             except StateError as error:
                 self._fail(f"`run` would refuse the stored state of {error}")
 
