@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 Reason = Literal["malformed", "missing_field", "bad_value", "future", "too_large"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
+REBUILD_HINT = "`--rebuild` sets it aside and refills from Kafka"
 
 
 class Failure(Exception):

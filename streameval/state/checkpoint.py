@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from streameval.errors import StateError
+from streameval.errors import REBUILD_HINT, StateError
 from streameval.state.counters import Counters
 from streameval.state.store import METADATA, PANES, Change, Store, end_of
 from streameval.stats.arrays import Array
@@ -107,7 +107,7 @@ def _decoded(value: bytes, kind: Any) -> Any:
     try:
         return msgspec.msgpack.decode(value, type=kind, ext_hook=_unpack_array)
     except (msgspec.DecodeError, ValueError, TypeError) as error:
-        raise StateError(f"the state is damaged ({error}). `--rebuild` sets it aside and refills from Kafka") from None
+        raise StateError(f"the state is damaged ({error}). {REBUILD_HINT}") from None
 
 
 def _pack_array(array: Array) -> msgspec.msgpack.Ext:

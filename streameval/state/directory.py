@@ -7,13 +7,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from streameval.errors import StateError
+from streameval.errors import REBUILD_HINT, StateError
 from streameval.state.checkpoint import Settings, read_metadata
 from streameval.state.rocks import RocksStore, block_cache, peek
 from streameval.state.store import METADATA
 
 FORMAT_VERSION = 1
-REBUILD_HINT = "`--rebuild` sets it aside and refills from Kafka"
 _MONITORS = "monitors"
 
 log = logging.getLogger(__name__)

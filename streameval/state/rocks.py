@@ -12,7 +12,7 @@ from pathlib import Path
 
 import rocksdict
 
-from streameval.errors import StateError
+from streameval.errors import REBUILD_HINT, StateError
 from streameval.state.store import RESERVED, Change
 
 _MARK = RESERVED + b"!"
@@ -151,5 +151,5 @@ def _translated(action: str, path: Path) -> Iterator[None]:
         if "No space left" in cause or "quota" in cause or "File too large" in cause:
             cause = f"the disk is full ({cause}). The last checkpoint is intact: make room and start again"
         elif "Corruption" in cause or "No such file" in cause:
-            cause = f"it is damaged ({cause}). `--rebuild` sets it aside and refills from Kafka"
+            cause = f"it is damaged ({cause}). {REBUILD_HINT}"
         raise StateError(f"cannot {action} the state in {path}: {cause}") from None
