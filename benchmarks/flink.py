@@ -1,6 +1,5 @@
 """The standard workload through Flink: its speed, and how the counts topic's traffic grows with the input."""
 
-import os
 import re
 import tempfile
 import time
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import workload
-from benchmarks.measure import print_table
+from benchmarks.measure import cpu_seconds_so_far, print_table
 from streameval.times import wall_clock
 from tests.flink.support import Flink, read_topic, topic_settings_in
 from tests.support.daemon import Served, streameval, write_config
@@ -64,13 +63,8 @@ class Pipeline:
 
     def _meters(self) -> tuple[float, ...]:
         sizes = re.findall(r"Completed checkpoint \d+ for job \w+ \((\d+) bytes", self._flink.log) or [0]
-        cpu = (_cpu_seconds(process.popen.pid) for process in (self._flink, self._daemon))
+        cpu = (cpu_seconds_so_far(process.popen.pid) for process in (self._flink, self._daemon))
         return time.monotonic(), *cpu, int(sizes[-1])
-
-
-def _cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def _print_throughput(pipeline: Pipeline, records: int) -> None:

@@ -1,6 +1,5 @@
 """A running daemon: how soon a label reaches its gauge under load, and what idling costs."""
 
-import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,7 +11,7 @@ import numpy as np
 from confluent_kafka import Producer
 
 from benchmarks import workload
-from benchmarks.measure import print_table
+from benchmarks.measure import cpu_seconds_so_far, print_table
 from streameval.times import wall_clock
 from tests.support.daemon import Served, write_config
 from tests.support.kafka import Broker
@@ -41,11 +40,6 @@ def _load(settings: dict[str, object], topics: dict[str, str], pairs_a_second: i
     return marked
 
 
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def _measure(broker: Broker, folder: Path, client: str, scale: float) -> tuple[str, ...]:
     topics, seconds = {"predictions": broker.topic(2), "labels": broker.topic(2)}, max(int(30 * scale), 1)
     config = write_config(
@@ -53,9 +47,9 @@ def _measure(broker: Broker, folder: Path, client: str, scale: float) -> tuple[s
     )
     with Served(["run", "-c", config], folder / "log") as running, ProcessPoolExecutor(1, get_context("spawn")) as pool:
         url, seen = running.ready().url, []
-        before = _cpu_seconds(running.popen.pid)
+        before = cpu_seconds_so_far(running.popen.pid)
         time.sleep(seconds)
-        idle = (_cpu_seconds(running.popen.pid) - before) / seconds
+        idle = (cpu_seconds_so_far(running.popen.pid) - before) / seconds
         pairs_a_second = max(int(RECORDS_A_SECOND[client] / 2 * scale), _TICKS_A_SECOND)
         loading = pool.submit(_load, {"bootstrap.servers": broker.address}, topics, pairs_a_second, seconds)
         scrapes, gauge = [], 'streameval_window_pairs{model="marked",monitor="bench",window="1h"} '

@@ -23,6 +23,11 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
+def cpu_seconds_so_far(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def cpu_seconds_at_exit(process: subprocess.Popen[bytes]) -> float:
     """Of all its threads, from its start."""
     _, status, usage = os.wait4(process.pid, 0)
