@@ -13,6 +13,7 @@ from streameval.config.load import parse_monitor
 from streameval.errors import Failure
 from streameval.export.prometheus import render
 from streameval.replay import replay
+from streameval.state.rocks import RocksStore
 from tests.support.daemon import Page
 from tests.support.engine import T0
 from tests.support.oracles import assert_figures, coco_evaluation, detection_figures, scene
@@ -197,3 +198,13 @@ def test_cocos_own_files(replayed):
 def test_an_id_with_a_thousands_separator_is_not_its_first_digits(replayed):
     page = replayed("both.csv", 'id,score,label\n1,0.9,1.000\n"1,000",0.9,0.000\n', labels=None)
     assert (page("window_pairs"), page("precision")) == (2, 0.5)
+
+
+def test_records_past_the_cache_spill_to_disk_and_still_pair(replayed, monkeypatch):
+    spills, commit = [], RocksStore.commit
+    monkeypatch.setattr("streameval.replay._CACHE_BYTES", 1 << 18)
+    monkeypatch.setattr(RocksStore, "commit", lambda store, changes: spills.append(commit(store, changes)))
+    predictions = "".join(f'{{"id": {n}, "score": 0.9}}\n' for n in range(30_000))
+    labels = "".join(f'{{"id": {n}, "label": {n % 2}}}\n' for n in reversed(range(30_000)))
+    page = replayed("predictions.jsonl", predictions, ("labels.jsonl", labels))
+    assert (page("window_pairs"), page("precision"), len(spills) > 1) == (30_000, 0.5, True)
