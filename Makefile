@@ -16,7 +16,7 @@ lint: .venv/installed
 	$(DEV)/mypy
 
 test-crash: .venv/installed
-	STREAMEVAL_KILLS=100 $(DEV)/pytest tests/daemon/test_crashes.py
+	STREAMEVAL_KILLS=100 $(DEV)/pytest tests/app/daemon/test_crashes.py
 
 test-flink: .venv/installed
 	$(DEV)/pytest -m flink tests/flink $(ARGS)

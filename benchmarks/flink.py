@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import workload
 from benchmarks.measure import cpu_seconds_so_far, print_table
-from streameval.times import wall_clock
+from streameval.core.times import wall_clock
 from tests.flink.support import Flink, read_topic, topic_settings_in
 from tests.support.daemon import Served, streameval, write_config
 from tests.support.kafka import Broker

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import workload
 from benchmarks.measure import cpu_seconds_at_exit, cpu_seconds_of, paired, print_table, ratio_row, rounds
-from streameval.times import HOUR, SECOND, wall_clock
+from streameval.core.times import HOUR, SECOND, wall_clock
 from tests.support.daemon import Served, write_config
 from tests.support.kafka import Broker
 from tests.support.programs import ROOT

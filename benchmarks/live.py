@@ -12,7 +12,7 @@ from confluent_kafka import Producer
 
 from benchmarks import workload
 from benchmarks.measure import cpu_seconds_so_far, print_table
-from streameval.times import wall_clock
+from streameval.core.times import wall_clock
 from tests.support.daemon import Served, write_config
 from tests.support.kafka import Broker
 from tests.support.programs import http

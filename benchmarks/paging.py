@@ -12,10 +12,10 @@ import numpy as np
 
 from benchmarks import workload
 from benchmarks.measure import print_table
-from streameval.metrics import DROPS
-from streameval.monitor import Engine
-from streameval.state.store import MemoryStore
-from streameval.times import MINUTE
+from streameval.core.metrics import DROPS
+from streameval.core.times import MINUTE
+from streameval.engine.engine import Engine
+from streameval.store.store import MemoryStore
 
 DAY = 1440
 _HELD_MINUTES, _KEPT_MINUTES = 2, 15

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import workload
 from benchmarks.measure import cpu_seconds_of, paired, print_table, ratio_row, rounds
-from streameval.times import SECOND
+from streameval.core.times import SECOND
 
 
 def run(scale: float) -> None:

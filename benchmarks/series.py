@@ -9,11 +9,11 @@ import numpy as np
 from benchmarks import workload
 from benchmarks.measure import cpu_seconds, in_new_process, megabytes, print_table
 from benchmarks.workload import START
+from streameval.core.times import SECOND
+from streameval.engine.engine import Engine
 from streameval.export.prometheus import render
-from streameval.monitor import Engine
-from streameval.state.directory import StateDirectory
-from streameval.times import SECOND
-from streameval.windows.summary import PAIRS, PREDICTIONS, Rows
+from streameval.stats.summary import PAIRS, PREDICTIONS, Rows
+from streameval.store.directory import StateDirectory
 
 _PAIRS_A_SECOND = 20_000
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks import workload
 from benchmarks.measure import cpu_seconds, in_new_process, megabytes, print_table
-from streameval.monitor import Engine
-from streameval.state.directory import StateDirectory
-from streameval.times import MINUTE, SECOND, wall_clock
+from streameval.core.times import MINUTE, SECOND, wall_clock
+from streameval.engine.engine import Engine
+from streameval.store.directory import StateDirectory
 from tests.support.daemon import Served, write_config
 from tests.support.kafka import Broker
 

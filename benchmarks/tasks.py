@@ -12,7 +12,7 @@ from benchmarks.measure import cpu_seconds, in_new_process, megabytes, print_tab
 from benchmarks.series import fill_windows
 from benchmarks.workload import START
 from streameval.export.prometheus import render
-from streameval.state.directory import StateDirectory
+from streameval.store.directory import StateDirectory
 
 
 def _detection(images: int) -> list[tuple[str, ...]]:

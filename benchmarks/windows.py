@@ -6,7 +6,7 @@ from benchmarks import workload
 from benchmarks.measure import cpu_seconds, paired, print_table, ratio_row, rounds
 from benchmarks.peers.river_script import WINDOW, RollingMetrics
 from benchmarks.workload import BATCH, START
-from streameval.times import DAY, MINUTE, SECOND
+from streameval.core.times import DAY, MINUTE, SECOND
 
 
 def _ours(pairs: int, window: str, history: float = 0) -> float:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.config.load import parse_monitor
-from streameval.decode.messages import Messages
-from streameval.monitor import Engine
-from streameval.state.store import MemoryStore, Store
+from streameval.app.config.load import parse_monitor
+from streameval.core.messages import Messages
+from streameval.core.times import SECOND
+from streameval.engine.engine import Engine
 from streameval.stats.arrays import Array
-from streameval.times import SECOND
-from streameval.windows.summary import PAIRS, Rows
+from streameval.stats.summary import PAIRS, Rows
+from streameval.store.store import MemoryStore, Store
 
 MONITOR = {"name": "bench", "task": "binary", "slices": ["country"]}
 BATCH = 10_000

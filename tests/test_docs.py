@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 from msgspec import structs
 
-from streameval.config import schema
-from streameval.config.load import parse_config, require_topics
-from streameval.config.yaml_text import parse_yaml
+from streameval.app.config.load import parse_config, require_topics
+from streameval.app.config.yaml_text import parse_yaml
+from streameval.core import config as schema
 from streameval.decode.avro import RegistryAvro
 from streameval.tasks import TASKS
 from tests.support.engine import T0, Driven

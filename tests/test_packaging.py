@@ -32,7 +32,10 @@ def test_a_wheel_runs_outside_the_checkout_with_only_its_own_dependencies(tmp_pa
     ]
     assert 'streameval_precision{model="default",monitor="default",window="all"} 0.5' in run(*command, cwd=tmp_path)
     assert run(
-        python, "-c", "import streameval.daemon, streameval.demo.run, streameval.check.run;" + PROGRAM, cwd=tmp_path
+        python,
+        "-c",
+        "import streameval.app.daemon, streameval.app.demo.run, streameval.app.check.run;" + PROGRAM,
+        cwd=tmp_path,
     ).endswith(" True\n")
 
 

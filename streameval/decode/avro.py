@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from streameval.config.schema import STREAMS, MonitorConfig, RegistryConfig
+from streameval.core.config import STREAMS, MonitorConfig, RegistryConfig
+from streameval.core.errors import ConfigError, Rejection, Unavailable
 from streameval.decode.extract import AvroReader
-from streameval.errors import ConfigError, Rejection, Unavailable
 
 _MAX_SCHEMAS = 10_000
 _TIMEOUT_SECONDS = 5

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
-from streameval.config.schema import MonitorConfig, Stream
+from streameval.core.config import MonitorConfig, Stream
+from streameval.core.errors import Rejection
+from streameval.core.messages import Decoded, Messages, Rejected
+from streameval.core.plan import Plan
+from streameval.core.times import END, MAX_CLOCK_SKEW, Micros
+from streameval.core.timestamps import read_timestamp, read_uniform_timestamps
+from streameval.core.values import absent, name
 from streameval.decode.extract import AvroReader, Extracted, Extractor
-from streameval.decode.messages import Decoded, Messages, Rejected
-from streameval.decode.plan import Plan
-from streameval.decode.timestamps import read_timestamp, read_uniform_timestamps
-from streameval.decode.values import absent, name
-from streameval.errors import Rejection
 from streameval.stats.arrays import Array
 from streameval.tasks import AnyTask
-from streameval.times import END, MAX_CLOCK_SKEW, Micros
 from streameval.windows.series import MISSING
 
 DEFAULT_MODEL = "default"

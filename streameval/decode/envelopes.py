@@ -7,9 +7,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from streameval.config.schema import Format
-from streameval.decode.values import kind_of, name
-from streameval.errors import Rejection
+from streameval.core.config import Format
+from streameval.core.errors import Rejection
+from streameval.core.values import kind_of, name
 
 Envelope = Callable[[Any, dict[str, bytes | None]], list[Any]]
 

@@ -7,14 +7,14 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import UNSET
 
-from streameval.config.schema import MonitorConfig, Stream
+from streameval.core.config import MonitorConfig, Stream
+from streameval.core.errors import Rejection
+from streameval.core.json_text import parse_json, surely_shallow
+from streameval.core.messages import Messages, Rejected
+from streameval.core.paths import FieldPath
+from streameval.core.plan import Plan
+from streameval.core.values import kind_of
 from streameval.decode.envelopes import ENVELOPES, connect_payload, likely_envelope
-from streameval.decode.json_text import parse_json, surely_shallow
-from streameval.decode.messages import Messages, Rejected
-from streameval.decode.paths import FieldPath
-from streameval.decode.plan import Plan
-from streameval.decode.values import kind_of
-from streameval.errors import Rejection
 
 HeaderMap = dict[str, bytes | None]
 

@@ -4,9 +4,9 @@ import logging
 from collections import deque
 from typing import NamedTuple
 
-from streameval.config.schema import Stream
-from streameval.decode.messages import Messages, Rejected
-from streameval.times import MINUTE, NEVER, SECOND, Micros
+from streameval.core.config import Stream
+from streameval.core.messages import Messages, Rejected
+from streameval.core.times import MINUTE, NEVER, SECOND, Micros
 
 log = logging.getLogger(__name__)
 

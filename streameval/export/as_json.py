@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streameval import metrics as m
-from streameval.metrics import Sample
+from streameval.core import metrics as m
+from streameval.core.metrics import Sample
+from streameval.core.snapshot import Snapshot, WindowReport
+from streameval.core.times import END, NEVER, iso
 from streameval.report.compare import compare_with_champion
-from streameval.report.snapshot import Snapshot, WindowReport
-from streameval.times import END, NEVER, iso
 
 
 def sample_json(sample: Sample) -> dict[str, Any]:

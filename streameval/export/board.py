@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from typing import Any
 
-from streameval import metrics as m
+from streameval.core import metrics as m
+from streameval.core.metrics import Sample
+from streameval.core.snapshot import Snapshot, WindowReport
+from streameval.core.times import END, NEVER, SECOND, Micros
 from streameval.export.as_json import sample_json
 from streameval.export.prometheus import render
-from streameval.metrics import Sample
-from streameval.report.snapshot import Snapshot, WindowReport
-from streameval.times import END, NEVER, SECOND, Micros
 
 _TREND_POINTS = 360
 _TREND_STEP: Micros = 5 * SECOND

@@ -12,12 +12,12 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from streameval.config.schema import Address, HttpConfig
-from streameval.errors import ConfigError, Failure
+from streameval.core.config import Address, HttpConfig
+from streameval.core.errors import ConfigError, Failure
+from streameval.core.snapshot import Snapshot
 from streameval.export.as_json import concerns_json, details_json, monitor_json, sample_json
 from streameval.export.board import Board
 from streameval.export.prometheus import CONTENT_TYPE
-from streameval.report.snapshot import Snapshot
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 

@@ -8,13 +8,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streameval import metrics as m
-from streameval.config.schema import STREAMS
-from streameval.metrics import Sample
+from streameval.core import metrics as m
+from streameval.core.config import STREAMS
+from streameval.core.counters import OUTCOMES
+from streameval.core.metrics import Sample
+from streameval.core.snapshot import Snapshot, WindowReport
+from streameval.core.times import END, NEVER, iso
 from streameval.report.compare import compare_with_champion
-from streameval.report.snapshot import Snapshot, WindowReport
-from streameval.state.counters import OUTCOMES
-from streameval.times import END, NEVER, iso
 
 _MAX_ROWS = 100
 _PLACE = ("monitor", "model", "window", "slice_by", "slice", "class")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import msgspec
 
+from streameval.core.times import NEVER, SECOND, Micros
 from streameval.flink.records import COUNTER, Cell
-from streameval.state.store import Change, Store
-from streameval.times import NEVER, SECOND, Micros
+from streameval.store.store import Change, Store
 
 _COUNTERS = b"~"
 _BYTES_PER_CELL = 500

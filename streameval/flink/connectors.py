@@ -2,11 +2,11 @@
 
 import math
 
-from streameval.config.schema import KafkaConfig, Stream
+from streameval.core.config import KafkaConfig, Stream
+from streameval.core.times import Duration
 from streameval.flink import sql
 from streameval.flink.layout import Layout
 from streameval.flink.sql import Sql, literal
-from streameval.times import Duration
 
 _LOGIN = "org.apache.flink.kafka.shaded.org.apache.kafka.common.security"
 _BROKERS_LONGEST_TRANSACTION_MS = 900_000

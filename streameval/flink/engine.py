@@ -7,26 +7,26 @@ from collections.abc import Collection
 
 import numpy as np
 
-from streameval import metrics as m
-from streameval.config.schema import STREAMS, MonitorConfig
-from streameval.decode.messages import Messages, Rejected
+from streameval.core import metrics as m
+from streameval.core.config import STREAMS, MonitorConfig
+from streameval.core.counters import DELAY_BUCKETS, OUTCOMES
+from streameval.core.errors import REASONS, Rejection
+from streameval.core.messages import Messages, Rejected
+from streameval.core.snapshot import Snapshot
+from streameval.core.times import NEVER, SECOND, Duration, Micros
 from streameval.decode.rejections import RejectionLog
-from streameval.errors import REASONS, Rejection
+from streameval.engine import checkpoint
+from streameval.engine.edits import compare_settings
 from streameval.flink.cells import LastValues, key_of
 from streameval.flink.layout import Layout
 from streameval.flink.records import COUNTER, Cell, read_key, read_value
+from streameval.flink.tasks.counting import Changes
 from streameval.report.reference import load_reference
 from streameval.report.reporter import Reporter
-from streameval.report.snapshot import Snapshot
 from streameval.report.stream import report_stream
-from streameval.state import checkpoint
-from streameval.state.counters import DELAY_BUCKETS, OUTCOMES
-from streameval.state.edits import compare_settings
-from streameval.state.store import Store
-from streameval.tasks.counting import Changes
-from streameval.times import NEVER, SECOND, Duration, Micros
+from streameval.stats.summary import Summary
+from streameval.store.store import Store
 from streameval.windows.panes import Panes
-from streameval.windows.summary import Summary
 from streameval.windows.window import Window
 
 _COUNTS = "counts"

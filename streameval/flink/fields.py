@@ -1,8 +1,8 @@
 """One field of a record, read in SQL as `decode/` reads it."""
 
-from streameval.decode.paths import FieldPath
-from streameval.decode.values import Kind
-from streameval.errors import Reason
+from streameval.core.errors import Reason
+from streameval.core.paths import FieldPath
+from streameval.core.values import Kind
 from streameval.flink import sql
 from streameval.flink.sql import Sql, case, json_path, literal
 

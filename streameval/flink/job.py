@@ -1,6 +1,7 @@
 """`streameval flink-sql`: the job for one monitor. It reads, pairs, turns each change into cells, and counts them."""
 
-from streameval.config.schema import STREAMS, Config, MonitorConfig
+from streameval.core.config import STREAMS, Config, MonitorConfig
+from streameval.core.times import SECOND
 from streameval.flink import sql
 from streameval.flink.buckets import bucket_steps, coarser
 from streameval.flink.connectors import millis, sink_table, source_table, topic_settings
@@ -9,8 +10,7 @@ from streameval.flink.pairing import pairing_views
 from streameval.flink.reading import StreamReading
 from streameval.flink.records import COUNTER, NONE, SUMS, VERSION
 from streameval.flink.sql import Columns, Sql, case, literal, same, select, text, view
-from streameval.tasks.counting import CellsOf
-from streameval.times import SECOND
+from streameval.flink.tasks.counting import CellsOf
 
 _SLICES_DROP_BITS = 2
 _KEY = {"version": "INT", "monitor": "STRING", "job": "STRING", "kind": "STRING", "pane": "BIGINT"}

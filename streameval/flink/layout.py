@@ -4,11 +4,11 @@ import hashlib
 import json
 import math
 
-from streameval.config.schema import STREAMS, MonitorConfig
-from streameval.errors import ConfigError
-from streameval.tasks.classes import Classes
-from streameval.tasks.counted import make_counting
-from streameval.times import HOUR, SECOND, Micros
+from streameval.core.config import STREAMS, MonitorConfig
+from streameval.core.errors import ConfigError
+from streameval.core.times import HOUR, SECOND, Micros
+from streameval.flink.tasks.registry import make_counting
+from streameval.tasks.classes.codes import Classes
 from streameval.windows.window import Window
 
 

@@ -4,12 +4,12 @@ The job is one chain without a branch, since Flink plans each use of a view anew
 join is a running list of each id's predictions and labels, as in the daemon, and a correction is a row of weight -1.
 """
 
-from streameval.config.schema import MonitorConfig, Stream
+from streameval.core.config import MonitorConfig, Stream
+from streameval.core.counters import DELAY_BUCKETS
+from streameval.core.times import SECOND
 from streameval.flink import sql
 from streameval.flink.sql import Columns, Sql, case, same, select, text, view
 from streameval.join.rules import MAX_RECORDS_PER_ID
-from streameval.state.counters import DELAY_BUCKETS
-from streameval.times import SECOND
 
 _NOTHING = "CAST(NULL AS STRING)"
 # A claim is a label as text that sorts by timestamp, then by order of reading.

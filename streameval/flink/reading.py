@@ -1,15 +1,15 @@
 """The views that turn a stream's raw messages into typed rows, each with its outcome."""
 
-from streameval.config.schema import Stream
+from streameval.core.config import Stream
+from streameval.core.paths import FieldPath
+from streameval.core.plan import Plan
+from streameval.core.times import MAX_CLOCK_SKEW
+from streameval.core.values import Kind, name
 from streameval.decode.decoder import DEFAULT_MODEL
-from streameval.decode.paths import FieldPath
-from streameval.decode.plan import Plan
-from streameval.decode.values import Kind, name
 from streameval.flink import sql
 from streameval.flink.fields import Fault, Field, epoch_micros
 from streameval.flink.layout import Layout
 from streameval.flink.sql import Columns, Sql, case, literal, text
-from streameval.times import MAX_CLOCK_SKEW
 from streameval.windows.series import MISSING
 
 _EARLIEST = -6 * 10**16

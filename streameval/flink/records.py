@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from streameval.errors import Rejection
+from streameval.core.errors import Rejection
 from streameval.flink.buckets import is_bucket
 
 VERSION = 1

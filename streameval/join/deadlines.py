@@ -8,9 +8,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streameval.state.store import Change, Store, end_of
+from streameval.core.times import END, Micros
 from streameval.stats.arrays import Array
-from streameval.times import END, Micros
+from streameval.store.store import Change, Store, end_of
 
 _CHUNK = 4096
 _TIME_OFFSET = 1 << 63  # makes the keys of times before 1970 sort first

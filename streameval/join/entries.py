@@ -7,7 +7,7 @@ import msgspec
 
 from streameval.join.id_filter import IdFilter
 from streameval.join.rules import NO_ENTRY, Entry
-from streameval.state.store import RESERVED, Change, Store
+from streameval.store.store import RESERVED, Change, Store
 
 _ENTRY_BYTES = 520  # an id, one prediction and one label as Python objects, measured on the benchmark's records
 _encode = msgspec.msgpack.Encoder().encode

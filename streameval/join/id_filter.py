@@ -4,8 +4,8 @@ from itertools import compress, islice
 
 import numpy as np
 
-from streameval.state.store import RESERVED, Store
 from streameval.stats.arrays import Array
+from streameval.store.store import RESERVED, Store
 
 _BITS_SET = 3
 _IDS_PER_WORD = 4  # about 1% of new ids pass a filter this full

@@ -8,15 +8,15 @@ from operator import is_not, itemgetter
 
 import numpy as np
 
-from streameval.config.schema import Stream
-from streameval.decode.messages import Decoded
+from streameval.core.config import Stream
+from streameval.core.counters import Counters
+from streameval.core.messages import Decoded
+from streameval.core.times import END, NEVER, Micros
 from streameval.join.deadlines import Deadlines
 from streameval.join.entries import Entries
 from streameval.join.rules import NO_ENTRY, Entry, Label, Prediction, Rules, with_label
-from streameval.state.counters import Counters
-from streameval.state.store import EXPIRY_QUEUE, SETTLING_QUEUE, Change, Store
 from streameval.stats.arrays import Array
-from streameval.times import END, NEVER, Micros
+from streameval.store.store import EXPIRY_QUEUE, SETTLING_QUEUE, Change, Store
 
 _IDS_PER_STEP = 20_000
 _QUEUED_ID_BYTES = 120

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from streameval.times import END, NEVER, Micros
+from streameval.core.times import END, NEVER, Micros
 
 # Plain tuples, since there is one of each for every record.
 Prediction = Sequence[Any]

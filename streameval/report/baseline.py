@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from streameval import metrics as m
-from streameval.config.schema import AlertsConfig
-from streameval.metrics import Sample
-from streameval.report.profile import Profile
+from streameval.core import metrics as m
+from streameval.core.config import AlertsConfig
+from streameval.core.metrics import Sample
 from streameval.stats.drift import LEAST_PREDICTIONS, class_psi, ks_distance, score_psi
 from streameval.stats.intervals import proven_excess
+from streameval.stats.profile import Profile
 
 
 def report_change(window: Profile, baseline: Profile) -> Iterator[Sample]:

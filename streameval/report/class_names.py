@@ -1,7 +1,7 @@
 """Noticing labels and predictions that name their classes differently, such as by index and by name."""
 
-from streameval import metrics as m
-from streameval.report.snapshot import Snapshot
+from streameval.core import metrics as m
+from streameval.core.snapshot import Snapshot
 
 
 def why_no_class_matches(snapshot: Snapshot) -> str | None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from streameval.report.profile import COMPARED_RECALLS, Profile
 from streameval.stats.intervals import Mean, Share, least_gap
+from streameval.stats.profile import COMPARED_RECALLS, Profile
 
 _COMPARED = ("mean_average_precision", "average_precision", "roc_auc", "break_even", "f1")
 _SAME = 1e-9

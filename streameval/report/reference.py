@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from streameval.config.schema import MonitorConfig
-from streameval.errors import ConfigError, Failure
-from streameval.report.profile import Profile
+from streameval.core.config import MonitorConfig
+from streameval.core.errors import ConfigError, Failure
 from streameval.stats.histogram import Buckets
 from streameval.stats.intervals import Mean, Share
+from streameval.stats.profile import Profile
 from streameval.tasks import AnyTask
 
 FORMAT_VERSION = 1

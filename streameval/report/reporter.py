@@ -4,17 +4,17 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator
 
-from streameval import metrics as m
-from streameval.config.schema import MonitorConfig
-from streameval.metrics import Sample
+from streameval.core import metrics as m
+from streameval.core.config import MonitorConfig
+from streameval.core.metrics import Sample
+from streameval.core.snapshot import WindowReport
 from streameval.report.baseline import report_best_cases, report_change
-from streameval.report.profile import Profile
 from streameval.report.reference import Reference
-from streameval.report.snapshot import WindowReport
+from streameval.stats.profile import Profile
+from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary
 from streameval.tasks import AnyTask
 from streameval.windows.panes import Panes
 from streameval.windows.series import SeriesName
-from streameval.windows.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary
 from streameval.windows.window import Window
 
 

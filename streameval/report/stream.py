@@ -4,12 +4,12 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from streameval import metrics as m
-from streameval.config.schema import STREAMS, MonitorConfig, Stream
-from streameval.metrics import Sample
-from streameval.state.checkpoint import Metadata
-from streameval.state.counters import DELAY_BUCKETS
-from streameval.times import END, HOUR, NEVER, SECOND, Micros
+from streameval.core import metrics as m
+from streameval.core.config import STREAMS, MonitorConfig, Stream
+from streameval.core.counters import DELAY_BUCKETS
+from streameval.core.metrics import Sample
+from streameval.core.times import END, HOUR, NEVER, SECOND, Micros
+from streameval.engine.checkpoint import Metadata
 
 
 def report_stream(config: MonitorConfig, state: Metadata) -> list[Sample]:

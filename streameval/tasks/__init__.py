@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from streameval.config.schema import MonitorConfig
+from streameval.core.config import MonitorConfig
 from streameval.tasks.base import Task
 from streameval.tasks.binary import Binary
-from streameval.tasks.classes import Classes
-from streameval.tasks.detection import Detection
-from streameval.tasks.multiclass import Multiclass
-from streameval.tasks.multilabel import Multilabel
+from streameval.tasks.classes.codes import Classes
+from streameval.tasks.classes.multiclass import Multiclass
+from streameval.tasks.classes.multilabel import Multilabel
+from streameval.tasks.detection.task import Detection
 from streameval.tasks.regression import Regression
 
 AnyTask = Task[Any]

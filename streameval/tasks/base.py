@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from streameval.config.schema import MonitorConfig
-from streameval.decode.values import Kind
-from streameval.metrics import Sample
-from streameval.report.profile import Profile
+from streameval.core.config import MonitorConfig
+from streameval.core.metrics import Sample
+from streameval.core.values import Kind
 from streameval.stats.arrays import Array
-from streameval.tasks.classes import Classes
-from streameval.windows.summary import Rows, SeriesSummary, Tables
+from streameval.stats.profile import Profile
+from streameval.stats.summary import Rows, SeriesSummary, Tables
+from streameval.tasks.classes.codes import Classes
 
 ConfigT = TypeVar("ConfigT", bound=MonitorConfig)
 

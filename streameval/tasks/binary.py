@@ -6,22 +6,22 @@ from typing import Any, ClassVar
 import numpy as np
 from msgspec import UNSET
 
-from streameval import metrics as m
-from streameval.config.schema import Positive
-from streameval.decode.values import Kind, absent, name, names_meant_by, number
-from streameval.errors import Rejection
-from streameval.metrics import Sample
-from streameval.report.profile import Profile
+from streameval.core import metrics as m
+from streameval.core.config import Positive
+from streameval.core.errors import Rejection
+from streameval.core.metrics import Sample
+from streameval.core.values import Kind, absent, name, names_meant_by, number
 from streameval.stats.arrays import Array
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.drift import LEAST_PREDICTIONS
 from streameval.stats.histogram import Buckets, Histograms
+from streameval.stats.profile import Profile
 from streameval.stats.ranking import Ranking
+from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
-from streameval.tasks.classes import Classes
-from streameval.windows.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
+from streameval.tasks.classes.codes import Classes
 
 SIDES = ("negative", "positive")
 _USUAL_SPELLINGS = (("0", "0.0", "false", "no"), ("1", "1.0", "true", "yes"))

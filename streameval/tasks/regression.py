@@ -8,18 +8,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streameval import metrics as m
-from streameval.config.schema import MonitorConfig
-from streameval.decode.values import Kind, absent, number, number_array
-from streameval.errors import Rejection
-from streameval.metrics import Sample
-from streameval.report.profile import Profile
+from streameval.core import metrics as m
+from streameval.core.config import MonitorConfig
+from streameval.core.errors import Rejection
+from streameval.core.metrics import Sample
+from streameval.core.values import Kind, absent, number, number_array
 from streameval.stats.arrays import Array, ranks_in_runs, unpack
 from streameval.stats.counts import Counts
 from streameval.stats.intervals import Mean
+from streameval.stats.profile import Profile
+from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
 from streameval.stats.sums import BAND_BITS, exact_squares, exact_sums, read_exact_sums
 from streameval.tasks.base import Task
-from streameval.windows.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
 
 _VALUE = np.dtype("<f8")
 _LARGEST = 1e50  # the fourth power of an error must still be a float

@@ -6,19 +6,19 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from streameval import metrics as m
-from streameval.config.schema import MonitorConfig
-from streameval.errors import Rejection
-from streameval.metrics import Metric, Sample
-from streameval.report.profile import COMPARED_RECALLS, Profile
+from streameval.core import metrics as m
+from streameval.core.config import MonitorConfig
+from streameval.core.errors import Rejection
+from streameval.core.metrics import Metric, Sample
 from streameval.stats.arrays import Array
 from streameval.stats.calibration import bin_of
 from streameval.stats.confusion import Confusion
 from streameval.stats.counts import Counts
 from streameval.stats.intervals import Share
+from streameval.stats.profile import COMPARED_RECALLS, Profile
 from streameval.stats.ranking import Bounded, Ranking
+from streameval.stats.summary import Rows, SeriesSummary, Tables
 from streameval.stats.sums import from_fixed, to_fixed
-from streameval.windows.summary import Rows, SeriesSummary, Tables
 
 Beta = Annotated[float, Meta(gt=0, le=1e6)]
 

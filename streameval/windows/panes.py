@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from streameval.config.schema import MonitorConfig
+from streameval.core.config import MonitorConfig
+from streameval.core.times import MINUTE, NEVER, Micros
 from streameval.stats.arrays import Array
+from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, Summary, Tables
 from streameval.tasks import AnyTask
-from streameval.times import MINUTE, NEVER, Micros
 from streameval.windows.series import Names, SeriesIndex
-from streameval.windows.summary import PAIRS, PREDICTIONS, Rows, Summary, Tables
 from streameval.windows.window import Window
 
 LINGER: Micros = 15 * MINUTE

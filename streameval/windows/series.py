@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
+from streameval.core.times import NEVER, Micros
 from streameval.stats.arrays import Array, distinct
-from streameval.times import NEVER, Micros
-from streameval.windows.summary import WHOLE_SERIES
+from streameval.stats.summary import WHOLE_SERIES
 
 OTHER = "__other__"
 MISSING = "__missing__"

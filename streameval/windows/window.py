@@ -7,9 +7,9 @@ from itertools import groupby
 import numpy as np
 from sortedcontainers import SortedDict
 
+from streameval.core.times import NEVER, SECOND, Duration, Micros
 from streameval.stats.arrays import Array
-from streameval.times import NEVER, SECOND, Duration, Micros
-from streameval.windows.summary import WHOLE_SERIES, Summary
+from streameval.stats.summary import WHOLE_SERIES, Summary
 
 PANES_PER_WINDOW = 60
 _PANES_PER_BLOCK = 8

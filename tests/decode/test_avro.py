@@ -11,9 +11,9 @@ from confluent_kafka.serialization import MessageField
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streameval.config.schema import RegistryConfig, Secret
+from streameval.core.config import RegistryConfig, Secret
+from streameval.core.errors import Unavailable
 from streameval.decode.avro import RegistryAvro
-from streameval.errors import Unavailable
 from tests.support.engine import T0, Driven
 from tests.support.records import with_pairs
 from tests.support.registry import PASSWORD, TOKEN, USER, Registry, record_schema, serialized

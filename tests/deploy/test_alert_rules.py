@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 import pytest
 
-from streameval.metrics import DECLARED
+from streameval.core.metrics import DECLARED
 from tests.deploy.scenarios import ALERTS, MODEL, ONSET, RULES_FILE, Replica, after_onset, check, counting
 from tests.support.programs import ROOT
 from tests.support.prometheus import promtool

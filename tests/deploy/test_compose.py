@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 import pytest
 import yaml
 
-from streameval.config.load import load_config, require_topics
-from streameval.config.schema import Address
-from streameval.demo.traffic import monitor_configs
+from streameval.app.config.load import load_config, require_topics
+from streameval.app.demo.traffic import monitor_configs
+from streameval.core.config import Address
 from tests.deploy.tools import run
 from tests.support.programs import ROOT
 from tests.support.prometheus import promtool

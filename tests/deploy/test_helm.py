@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 import pytest
 import yaml
 
-from streameval.config.load import load_config, require_topics
-from streameval.config.schema import Address
-from streameval.demo.traffic import monitor_configs
+from streameval.app.config.load import load_config, require_topics
+from streameval.app.demo.traffic import monitor_configs
+from streameval.core.config import Address
 from tests.deploy.scenarios import RULES_FILE
 from tests.deploy.tools import run
 from tests.support.programs import ROOT

@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from streameval.config.schema import Address, HttpConfig, Secret
-from streameval.errors import Failure
+from streameval.core.config import Address, HttpConfig, Secret
+from streameval.core.errors import Failure
 from streameval.export.board import Board
 from streameval.export.http import Server
 from tests.support.daemon import Page

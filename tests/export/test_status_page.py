@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from streameval.config.load import parse_monitor
-from streameval.config.schema import Address, HttpConfig, Secret
-from streameval.decode.messages import Messages
-from streameval.demo.models import MODELS
+from streameval.app.config.load import parse_monitor
+from streameval.app.demo.models import MODELS
+from streameval.core.config import Address, HttpConfig, Secret
+from streameval.core.messages import Messages
+from streameval.core.times import MINUTE, SECOND
+from streameval.engine.engine import Engine
 from streameval.export.board import Board
 from streameval.export.http import Server
-from streameval.monitor import Engine
-from streameval.state.store import MemoryStore
-from streameval.times import MINUTE, SECOND
+from streameval.store.store import MemoryStore
 from tests.support.daemon import Served
 from tests.support.programs import require
 

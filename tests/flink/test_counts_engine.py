@@ -5,14 +5,14 @@ import random
 
 import pytest
 
-from streameval.config.load import parse_monitor
-from streameval.decode.messages import Messages
-from streameval.errors import StateError
+from streameval.app.config.load import parse_monitor
+from streameval.core.errors import StateError
+from streameval.core.messages import Messages
+from streameval.core.times import SECOND
 from streameval.export.as_json import monitor_json
 from streameval.export.prometheus import render
 from streameval.flink.engine import CountsEngine
-from streameval.state.store import RESERVED, MemoryStore
-from streameval.times import SECOND
+from streameval.store.store import RESERVED, MemoryStore
 from tests.flink.version_1 import FOLDER, MONITORS, records_of
 from tests.support.daemon import Page
 from tests.support.engine import T0, WALL, Driven

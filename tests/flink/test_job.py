@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from streameval.config.load import parse_config, parse_monitor
-from streameval.errors import ConfigError
+from streameval.app.config.load import parse_config, parse_monitor
+from streameval.core.errors import ConfigError
 from streameval.flink.job import job_sql
 from streameval.flink.layout import Layout
 from tests.flink.streams import AWKWARD

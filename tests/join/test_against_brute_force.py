@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from streameval.state.rocks import RocksStore, block_cache
+from streameval.store.rocks import RocksStore, block_cache
 from tests.support.engine import T0, Driven
 from tests.support.oracles import ORACLES, assert_figures
 

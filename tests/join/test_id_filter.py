@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streameval.join.id_filter import IdFilter
-from streameval.state.store import MemoryStore
+from streameval.store.store import MemoryStore
 
 
 def new_ids(rng, count):

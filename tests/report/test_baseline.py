@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from streameval.errors import ConfigError
+from streameval.core.errors import ConfigError
 from streameval.report.reference import save_reference
 from tests.support.engine import T0, Driven
 from tests.support.oracles import ORACLES, scene

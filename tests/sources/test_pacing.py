@@ -1,11 +1,11 @@
 import time
 from contextlib import closing
 
-from streameval.config.schema import KafkaConfig
-from streameval.sources.client import connector
-from streameval.sources.reader import Reader
-from streameval.state.checkpoint import TopicPosition
-from streameval.times import SECOND
+from streameval.core.config import KafkaConfig
+from streameval.core.times import SECOND
+from streameval.engine.checkpoint import TopicPosition
+from streameval.sources.kafka.client import connector
+from streameval.sources.kafka.reader import Reader
 from tests.support.programs import eventually
 
 RECORDS, A_SECOND = 120_000, 1000

@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 
-from streameval.config.load import parse_monitor
-from streameval.decode.messages import Messages
+from streameval.app.config.load import parse_monitor
+from streameval.core.messages import Messages
+from streameval.core.times import SECOND
+from streameval.engine.engine import Engine
 from streameval.export.prometheus import render
-from streameval.monitor import Engine
-from streameval.state.store import MemoryStore
-from streameval.times import SECOND
+from streameval.store.store import MemoryStore
 from tests.support.daemon import Page
 
 T0 = 1_772_359_200

@@ -2,11 +2,11 @@
 
 from itertools import groupby
 
-from streameval.metrics import DECLARED, WINDOW_LABELS
+from streameval.core.metrics import DECLARED, WINDOW_LABELS
 
 INTRODUCTION = """# Metric names
 
-Generated from `streameval/metrics.py` by `make docs`. [Metrics](metrics.md) has the formulas.
+Generated from `streameval/core/metrics.py` by `make docs`. [Metrics](metrics.md) has the formulas.
 
 Every name starts with `streameval_`. Names that end in `_total` are counters, `label_delay_seconds` is a histogram, and
 the rest are gauges. A ✓ means that each slice has it too, as `slice_NAME` with the labels `slice_by` and `slice`.

@@ -1,7 +1,7 @@
 import numpy as np
 
-from streameval.config.load import parse_monitor
-from streameval.times import SECOND
+from streameval.app.config.load import parse_monitor
+from streameval.core.times import SECOND
 from streameval.windows.clock import StreamClock
 
 

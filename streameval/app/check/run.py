@@ -1,0 +1,200 @@
+"""The report of `streameval check`."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+
+from streameval.app.check.ids import why_no_match
+from streameval.app.check.sample import sample_topics
+from streameval.app.check.stream import StreamFindings
+from streameval.app.config.load import require_topics
+from streameval.core.config import STREAMS, Config, MonitorConfig, Stream
+from streameval.core.errors import Failure, StateError, Unavailable
+from streameval.core.snapshot import Snapshot
+from streameval.core.times import END, SECOND, spell, wall_clock
+from streameval.decode.avro import avro_reader
+from streameval.engine.checkpoint import Settings
+from streameval.engine.edits import compare_settings
+from streameval.engine.engine import Engine
+from streameval.export.table import plain, table
+from streameval.flink.engine import CountsEngine
+from streameval.report.class_names import why_no_class_matches
+from streameval.sources.kafka.client import Client, connector
+from streameval.store.directory import stored_settings
+from streameval.store.store import MemoryStore
+from streameval.windows.window import PANES_PER_WINDOW
+
+_RECENT_RECORDS = 5_000
+_SEARCHED_PREDICTIONS = 100_000
+_PROCESS_MEGABYTES = 150
+_STORED_ID_BYTES = 140
+
+
+def run_check(config: Config, offline: bool, console: Console) -> None:
+    require_topics(config)
+    connect = connector(config.kafka, with_envelopes=True)
+    engines = [Engine(one, MemoryStore(), 1 << 30, avro_reader(config.schema_registry, one)) for one in config.monitors]
+    console.print(plain(f"The config is valid: {', '.join(f'{one.name} ({one.task})' for one in config.monitors)}."))
+    if offline:
+        return
+    problems = []
+    for engine in engines:
+        try:
+            problems += _MonitorCheck(config, engine, connect, console).run()
+        except Unavailable as error:
+            raise Failure(
+                f"cannot read the topics of {engine.config.name} at {config.kafka.servers}: {error}"
+            ) from None
+    if problems:
+        raise Failure(f"the daemon would be useless. {' '.join(problems)}")
+    console.print(plain("The daemon would work.", "bold green"))
+
+
+class _MonitorCheck:
+    def __init__(self, config: Config, engine: Engine, connect: Callable[[], Client], console: Console) -> None:
+        self._config, self._engine, self._connect, self._console = config, engine, connect, console
+        self._monitor: MonitorConfig = engine.config
+        self._problems: list[str] = []
+
+    def run(self) -> list[str]:
+        self._console.line()
+        self._say(self._monitor.name, "bold underline")
+        predictions, labels = (self._check_stream(stream) for stream in STREAMS)
+        if predictions.ids and labels.ids:
+            self._check_join(predictions, labels)
+        if predictions.ids:
+            snapshot = self._engine.report()
+            if reason := why_no_class_matches(snapshot):
+                self._say(f"In the sample, {reason}.", "yellow")
+            self._estimate_size(predictions, snapshot)
+        counts_engine = None
+        if self._monitor.counts_topic:
+            counts_engine = CountsEngine(self._monitor, MemoryStore(), 1 << 30)
+            self._check_counts(self._monitor.counts_topic, counts_engine)
+        self._check_stored_state((counts_engine or self._engine).state.settings)
+        return [f"{self._monitor.name}: {problem}." for problem in self._problems]
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._console.print(plain(text, style))
+
+    def _fail(self, problem: str) -> None:
+        self._say(f"Problem: {problem}.", "bold red")
+        self._problems.append(problem)
+
+    def _check_stream(self, stream: Stream) -> StreamFindings:
+        topics = self._monitor.stream(stream).topics
+        sample = sample_topics(self._connect, topics, _RECENT_RECORDS)
+        found = StreamFindings(self._engine.decoders[stream], sample)
+        for fetched, decoded in zip(sample.batches, found.batches, strict=True):
+            self._engine.ingest(stream, fetched.messages, dataclasses.replace(decoded, rejected=[]), wall_clock())
+        usable, rejected = len(found.ids), found.causes.total()
+        self._say(
+            f"{stream} ({', '.join(topics)}): {usable:,} usable, {found.skipped:,} skipped, {rejected:,} rejected"
+        )
+        if found.examples:
+            columns = list(dict.fromkeys(name for example in found.examples for name in example))
+            rows = ([example.get(name, "") for name in columns] for example in found.examples)
+            self._console.print(table("as understood", columns, rows, numeric=False))
+        for cause, count in found.causes.most_common(10):
+            (reason, field, words), (where, fields) = cause, found.first_of_cause[cause]
+            self._say(
+                f"  {count:,} × {reason}: {f'`{field}`' if field else 'the record'} {words} (first at {where})",
+                "yellow",
+            )
+            if fields and reason == "missing_field":
+                self._say(f"    the fields there: {fields}")
+        for topic in sample.missing_topics:
+            self._fail(f"the topic {topic} does not exist")
+        if not usable and (rejected or found.skipped):
+            self._fail(
+                f"none of the sampled {stream} is usable{'' if rejected else '; all were skipped, so check `where`'}"
+            )
+        elif not usable and not sample.missing_topics:
+            self._fail(f"there are no {stream} in {', '.join(topics)} yet")
+        return found
+
+    def _check_join(self, recent: StreamFindings, labels: StreamFindings) -> None:
+        """Recent labels may be for old predictions, so those are sought at ever greater delays."""
+        wait, predicted_at = self._monitor.label_wait.micros, dict(zip(recent.ids, recent.times.tolist(), strict=True))
+        earliest_label = float(labels.arrivals.min())
+        longest = min(wait, earliest_label)
+        for delay in sorted({longest / 1000, longest / 30, longest, min(4 * longest, earliest_label)}, reverse=True):
+            topics = self._monitor.predictions.topics
+            sample = sample_topics(self._connect, topics, _SEARCHED_PREDICTIONS, earliest_label - delay)
+            older = StreamFindings(self._engine.decoders["predictions"], sample)
+            predicted_at |= zip(older.ids, older.times.tolist(), strict=True)
+            if sample.is_complete:
+                break
+        searched_all = sample.is_complete and delay >= longest
+        pairs = [(predicted_at[key], at) for at, key in enumerate(labels.ids) if key in predicted_at]
+        self._say(f"{len(pairs):,} of {len(labels.ids):,} sampled labels find their prediction.")
+        if not searched_all:
+            self._say(f"Only {len(predicted_at):,} predictions were searched, so the true share may be higher.")
+        if not pairs:
+            reason, is_spelling = why_no_match(list(predicted_at), labels.ids)
+            if is_spelling or searched_all:
+                self._fail(f"no label finds its prediction: {reason}")
+            else:
+                self._say("The ids look alike, so the labels may well be for predictions outside the sample.", "yellow")
+            return
+        times, rows = np.array([time for time, _ in pairs]), [at for _, at in pairs]
+        delays = np.abs(labels.times[rows] - times)
+        median, high, most = (spell(delay) for delay in np.quantile(delays, (0.5, 0.99, 1)))
+        self._say(
+            f"Label delay: median {median}, 99th percentile {high}, longest {most}; "
+            f"label_wait is {self._monitor.label_wait}."
+        )
+        if (delays > wait).all():
+            self._fail(f"every label comes after label_wait ({self._monitor.label_wait}); raise it above {most}")
+        elif (delays > wait).any():
+            self._say(
+                f"{(delays > wait).mean():.1%} of those labels come too late to count; raise label_wait.", "yellow"
+            )
+
+    def _check_counts(self, topic: str, engine: CountsEngine) -> None:
+        sample = sample_topics(self._connect, [topic], _RECENT_RECORDS)
+        own = sum(engine.read(fetched.messages, wall_clock()) for fetched in sample.batches)
+        self._say(f"counts ({topic}): {own:,} of this monitor's Flink job")
+        if sample.missing_topics:
+            self._fail(f"the topic {topic} does not exist; the first lines of `flink-sql` say how to create it")
+        elif not own:
+            self._fail(f"{topic} has no recent counts for this config; start the job that `flink-sql` prints")
+
+    def _check_stored_state(self, settings: Settings | None) -> None:
+        monitor = self._monitor
+        try:
+            stored = stored_settings(Path(self._config.state_dir), monitor.name)
+        except StateError as error:  # a running daemon may have been compacting it
+            self._say(f"The stored state was not compared with this config: {error}.", "yellow")
+            return
+        if stored and settings:
+            try:
+                compare_settings(stored, settings, monitor.name)
+            except StateError as error:
+                self._fail(f"`run` would refuse the stored state of {error}")
+
+    def _estimate_size(self, predictions: StreamFindings, snapshot: Snapshot) -> None:
+        monitor = self._monitor
+        samples = max(len(window.samples) for window in snapshot.windows) * len(snapshot.windows)
+        series = len(self._engine.panes.index.latest)
+        self._say(
+            f"Expect at least {series:,} series (models × slices), "
+            f"and {samples + len(snapshot.stream_samples):,} Prometheus series."
+        )
+        one_pane = max(window.summary().nbytes for window in self._engine.panes.windows)
+        panes = sum(PANES_PER_WINDOW + 1 if window.is_timed else 1 for window in self._engine.panes.windows)
+        shared = _PROCESS_MEGABYTES + self._config.cache_megabytes * 3 // 2
+        self._say(
+            f"Expect roughly {one_pane * panes / 1e6:,.0f} MB of memory for full windows, "
+            f"beside up to {shared} MB for the process."
+        )
+        if (rate := predictions.rate_per_second) and monitor.memory < END:
+            each = _STORED_ID_BYTES + sum(batch.size for batch in predictions.batches) / len(predictions.ids)
+            held = rate * monitor.memory / SECOND
+            self._say(
+                f"At {rate:,.3g} predictions a second, {held:,.0f} are remembered: "
+                f"about {held * each / 1e9:,.2f} GB of disk."
+            )

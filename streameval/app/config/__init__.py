@@ -1,0 +1,1 @@
+"""Loading the config from YAML."""

@@ -1,0 +1,109 @@
+"""Loading a config, and the checks that need to know a monitor's task."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from streameval.app.config.typed import convert, nearest
+from streameval.app.config.yaml_text import parse_yaml
+from streameval.core import metrics
+from streameval.core.config import STREAMS, Config, MonitorConfig, Stream
+from streameval.core.errors import ConfigError, Rejection
+from streameval.core.paths import FieldPath
+from streameval.core.plan import field_kinds
+from streameval.flink.layout import Layout
+from streameval.tasks import TASKS, AnyTask, make_task
+
+
+def load_config(path: Path) -> Config:
+    try:
+        data = parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        return parse_config(data)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def parse_config(data: Any) -> Config:
+    if not isinstance(data, dict):
+        raise ConfigError("expected a mapping with the key `monitors`")
+    config = convert(data | {"monitors": []}, Config, "")
+    if not (isinstance(data.get("monitors"), list) and data["monitors"]):
+        raise ConfigError("monitors: expected a list of at least one monitor, each starting with `- name: …`")
+    for at, monitor_data in enumerate(data["monitors"]):
+        monitor = parse_monitor(monitor_data, f"monitors[{at}]")
+        if any(other.name.lower() == monitor.name.lower() for other in config.monitors):
+            raise ConfigError(f"monitors[{at}].name: {monitor.name!r} is taken; each monitor needs its own name")
+        config.monitors.append(monitor)
+    return config
+
+
+def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
+    def fail(key: str, problem: str) -> ConfigError:
+        return ConfigError(f"{place}.{key}: {problem}".lstrip("."))
+
+    def require_known(key: str, names: Iterable[str], known: Iterable[str]) -> None:
+        for name in set(names).difference(known):
+            raise fail(key, f"`{name}` is unknown here; {nearest(name, known)}")
+
+    if not isinstance(data, dict):
+        raise ConfigError(f"{place}: expected a mapping with `name` and `task`")
+    if "task" not in data:
+        raise fail("task", f"add this key, with one of {', '.join(TASKS)}")
+    task_name = str(data["task"]).lower()
+    require_known("task", [task_name], TASKS)
+    config: MonitorConfig = convert(data | {"task": task_name}, TASKS[task_name].config_type, place)
+    task = make_task(config)
+    for stream in STREAMS:
+        kinds = field_kinds(config, task, stream)
+        require_known(f"{stream}.fields", config.stream(stream).fields, kinds)
+        require_known(f"{stream}.constants", config.stream(stream).constants, kinds)
+        try:
+            _check_paths(config, stream)
+        except ValueError as error:
+            raise fail(stream, str(error)) from None
+    window_metrics = [name for name, metric in metrics.DECLARED.items() if metric.is_windowed]
+    config.metrics = config.metrics and [name.removeprefix(metrics.PREFIX) for name in config.metrics]
+    require_known("metrics", config.metrics or [], window_metrics)
+    require_known("alerts.floors", config.alerts.floors, task.floors)
+    require_known("alerts.ceilings", config.alerts.ceilings, task.ceilings)
+    for key, label in _labels_in(config, task).items():
+        try:
+            task.read_label(label)
+        except Rejection as rejection:
+            raise fail(key, rejection.cause) from None
+    return config
+
+
+def require_topics(config: Config) -> None:
+    """What reading from Kafka needs, and `replay` does not."""
+    for at, monitor in enumerate(config.monitors):
+        if monitor.counts_topic:
+            Layout(monitor)  # refuses what the Flink job does not cover
+        if monitor.default_label is not None and math.isinf(monitor.label_wait.micros):
+            raise ConfigError(f"monitors[{at}].label_wait: `default_label` needs a wait that ends, such as 24h")
+        for stream in STREAMS:
+            if not monitor.stream(stream).topics:
+                raise ConfigError(f"monitors[{at}].{stream}.topic: add this key, to name the Kafka topic")
+            if monitor.stream(stream).format == "avro" and not config.schema_registry:
+                raise ConfigError(
+                    f"monitors[{at}].{stream}.format: avro needs a top-level `schema_registry: {{url: …}}`"
+                )
+
+
+def _check_paths(config: MonitorConfig, stream: Stream) -> None:
+    keys = config.stream(stream)
+    for name, paths in keys.fields.items():
+        if isinstance(paths, list) and (name != "id" or not paths):
+            raise ValueError(f"fields.{name} takes one path; only `id` may be a list of paths")
+    listed = [path for paths in keys.fields.values() for path in ([paths] if isinstance(paths, str) else paths)]
+    for path in [*listed, *keys.where, *(config.slices if stream == "predictions" else [])]:
+        FieldPath(path)
+
+
+def _labels_in(config: MonitorConfig, task: AnyTask) -> dict[str, Any]:
+    labels = {"default_label": config.default_label, "labels.constants": config.labels.constants.get(task.label_field)}
+    return {key: label for key, label in labels.items() if label is not None}

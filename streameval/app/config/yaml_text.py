@@ -1,0 +1,60 @@
+"""YAML read with every scalar left as text.
+
+The schema then decides each value's type, so a class named `no`, a password `0123` and a threshold `1e-3` all mean what
+they say, and `${VAR}` works for numbers too.
+"""
+
+import os
+import re
+from typing import Any, ClassVar
+
+import yaml
+
+from streameval.core.errors import ConfigError
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+
+
+class _TextLoader(yaml.SafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        def expand(match: re.Match[str]) -> str:
+            escaped, name = match.groups()
+            if escaped:
+                return match[0][1:]
+            if name not in os.environ:
+                raise yaml.MarkedYAMLError(problem=f"the variable {name} is not set", problem_mark=node.start_mark)
+            return os.environ[name]
+
+        return _VARIABLE.sub(expand, node.value)
+
+
+_TextLoader.add_constructor("tag:yaml.org,2002:str", _TextLoader.construct_text)
+
+
+def parse_yaml(source: bytes | str, origin: str) -> Any:
+    try:
+        return yaml.load(source, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own message quotes the line, which may hold a password.
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        if "flow" in str(error.context):
+            hint += "; inside {…} or […], put quotes around a value that holds [ ] { } or a comma"
+        problem = re.sub(r" (alias|tag|tag handle) '.*", r" \1; put quotes around the value", str(error.problem))
+        raise ConfigError(f"{origin}{place}: {problem}{hint}") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{origin}: this is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,119 @@
+"""`streameval demo`: the simulated traffic through the real engine, directly or by way of a broker."""
+
+import logging
+import tempfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from streameval.app import daemon
+from streameval.app.config.load import parse_config
+from streameval.app.demo.traffic import HISTORY, Sent, Traffic, monitor_configs, topic_of
+from streameval.core.config import STREAMS, Address, Config
+from streameval.core.errors import Failure
+from streameval.core.messages import Messages
+from streameval.core.times import MINUTE, SECOND, Micros, wall_clock
+from streameval.engine.engine import Engine
+from streameval.export.board import Board
+from streameval.export.http import Server
+from streameval.store.store import MemoryStore
+
+_CACHE_BYTES = 256 << 20
+_TREND_HISTORY: Micros = 5 * MINUTE
+
+
+def run_demo(listen: str, kafka: str | None, traffic_only: bool, stop: threading.Event) -> None:
+    config = parse_config({"listen": listen, "monitors": monitor_configs()})
+    if kafka is None:
+        _run_without_broker(config, stop)
+        return
+    config.kafka.bootstrap_servers = kafka
+    with tempfile.TemporaryDirectory(prefix="streameval-") as config.state_dir, ThreadPoolExecutor(1) as background:
+        history_is_sent = threading.Event()
+        sending = background.submit(_send, config, history_is_sent, stop)
+        sending.add_done_callback(lambda _: stop.set())
+        sending.add_done_callback(lambda _: history_is_sent.set())
+        try:
+            history_is_sent.wait()
+            if traffic_only:
+                stop.wait()
+            elif not stop.is_set():
+                daemon.run(config, stop, on_listening=_announce)
+        finally:
+            stop.set()
+        sending.result()
+
+
+def _announce(url: str) -> None:
+    print(f"The demo is at {url} (metrics at {url}/metrics).")
+    print("In about a minute the fraud champion starts to lose precision. Ctrl-C stops the demo.", flush=True)
+
+
+def _history(started: Micros) -> Iterator[Micros]:
+    """Long steps to fill the windows, then short ones to draw the trends."""
+    trend_starts = started - _TREND_HISTORY
+    yield from np.arange(started - HISTORY + 3 * MINUTE, trend_starts, 3 * MINUTE).tolist()
+    yield from np.arange(trend_starts, started + 1, 20 * SECOND).tolist()
+
+
+def _run_without_broker(config: Config, stop: threading.Event) -> None:
+    started, board = wall_clock(), Board(monitor.name for monitor in config.monitors)
+    running = [(Engine(one, MemoryStore(), _CACHE_BYTES), Traffic(one.name, started)) for one in config.monitors]
+
+    def run_until(now: Micros) -> None:
+        for engine, traffic in running:
+            _feed(engine, traffic.until(now), now)
+            if now >= started - _TREND_HISTORY:
+                board.publish(engine.report())
+
+    board.why_not_ready = lambda: "filling the windows"
+    server = Server(board, Address.parse(config.listen), config.http)
+    try:
+        logging.disable(logging.WARNING)  # the history's few bad records would bury the address
+        for now in _history(started):
+            run_until(now)
+        logging.disable(logging.NOTSET)
+        board.why_not_ready = lambda: None
+        _announce(server.url)
+        while not stop.wait(1):
+            run_until(wall_clock())
+    finally:
+        server.close()
+
+
+def _feed(engine: Engine, sent: list[Sent], now: Micros) -> None:
+    for stream in STREAMS:
+        own = [record for record in sent if record.stream == stream]
+        times = np.array([record.time for record in own])
+        engine.read(stream, Messages([record.value for record in own], lambda at: "the demo's traffic", times), now)
+    engine.advance(now)
+
+
+def _send(config: Config, history_is_sent: threading.Event, stop: threading.Event) -> None:
+    from kafka import KafkaAdminClient, KafkaProducer
+    from kafka.errors import KafkaError
+
+    from streameval.sources.kafka.kafka_python import connection_settings
+
+    started, settings = wall_clock(), connection_settings(config.kafka)
+    traffic = {monitor.name: Traffic(monitor.name, started) for monitor in config.monitors}
+    try:
+        with KafkaAdminClient(**settings) as admin:
+            missing = {topic for monitor in config.monitors for topic in monitor.topics} - set(admin.list_topics())
+            if missing:
+                admin.create_topics({topic: {"num_partitions": 1} for topic in missing}, wait_for_metadata=True)
+        producer = KafkaProducer(**settings, linger_ms=50, batch_size=1 << 18)
+        try:
+            while not stop.is_set():
+                for name, source in traffic.items():
+                    for time, stream, value in source.until(wall_clock()):
+                        producer.send(topic_of(name, stream), value, timestamp_ms=int(time // 1000))
+                producer.flush(30)
+                history_is_sent.set()
+                stop.wait(0.5)
+        finally:
+            producer.close(timeout=1)
+    except KafkaError as error:
+        raise Failure(f"cannot send to Kafka at {config.kafka.servers}: {error}") from None

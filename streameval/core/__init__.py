@@ -1,0 +1,1 @@
+"""What every layer shares: times, errors, metrics, the config's schema, and the types in which the stages meet."""

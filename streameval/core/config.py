@@ -1,0 +1,217 @@
+"""The keys of the config and their defaults. Each task adds its own by subclassing `MonitorConfig`."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, NamedTuple
+
+from msgspec import Meta, Struct, field
+
+from streameval.core.times import Duration, Micros
+
+Stream = Literal["predictions", "labels"]
+STREAMS: tuple[Stream, Stream] = ("predictions", "labels")
+Format = Literal["json", "connect", "debezium", "kserve", "avro"]
+
+Positive = Annotated[int, Meta(gt=0)]
+BucketLimit = Annotated[int, Meta(ge=16, le=1 << 22)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+
+class Secret:
+    """Text that must reach no log, error or page."""
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return "<secret>"
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        host, _, port = text.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 65536):
+            raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:10473 or 0.0.0.0:10473")
+        return cls(host.strip("[]"), int(port))
+
+
+class Section(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A mapping in the config."""
+
+
+def as_list(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
+
+
+class KafkaConfig(Section, kw_only=True):
+    bootstrap_servers: str | list[str] = "localhost:9092"
+    client: Literal["kafka-python", "confluent"] = "kafka-python"
+    start: Literal["auto", "earliest", "latest"] = "auto"
+    group_id: str | None = None
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_username: str | None = None
+    sasl_password: Secret | None = None
+    ssl_cafile: str | None = None
+    ssl_certfile: str | None = None
+    ssl_keyfile: str | None = None
+    ssl_password: Secret | None = None
+    options: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if self.uses_sasl and not (self.sasl_username and self.sasl_password):
+            raise ValueError(f"{self.security_protocol} needs sasl_username, and sasl_password or sasl_password_file")
+        if self.sasl_username and not self.uses_sasl:
+            raise ValueError("sasl_username has no effect until security_protocol is SASL_SSL or SASL_PLAINTEXT")
+        if (self.ssl_cafile or self.ssl_certfile) and not self.uses_tls:
+            raise ValueError("the ssl_ files have no effect until security_protocol is SSL or SASL_SSL")
+
+    @property
+    def servers(self) -> str:
+        return ",".join(as_list(self.bootstrap_servers)).replace(" ", "")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.security_protocol.startswith("SASL")
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
+
+
+class RegistryConfig(Section, kw_only=True):
+    url: Annotated[str, Meta(pattern="^https?://")]
+    username: str | None = None
+    password: Secret | None = None
+    token: Secret | None = None
+    ssl_cafile: str | None = None
+
+    def __post_init__(self) -> None:
+        if "@" in self.url:
+            raise ValueError("take the credentials out of `url`, and give them as `username` and `password`")
+
+
+class HttpConfig(Section, kw_only=True):
+    tls_certfile: str | None = None
+    tls_keyfile: str | None = None
+    bearer_token: Secret | None = None
+
+    def __post_init__(self) -> None:
+        if self.tls_keyfile and not self.tls_certfile:
+            raise ValueError("tls_keyfile needs tls_certfile")
+
+
+class StreamConfig(Section, kw_only=True):
+    topic: str | list[str] = []
+    format: Format = "json"
+    fields: dict[str, str | list[str]] = {}
+    where: dict[str, str | list[str] | None] = {}
+    constants: dict[str, Any] = {}
+    timestamp_format: str | None = None
+    max_silence: Duration | None = None
+
+    def __post_init__(self) -> None:
+        for topic in self.topics:
+            if not _TOPIC_NAME.fullmatch(topic):
+                raise ValueError(f"{topic!r} is no Kafka topic name; write several topics as a list")
+
+    @property
+    def topics(self) -> list[str]:
+        return list(dict.fromkeys(as_list(self.topic)))
+
+
+class AlertsConfig(Section, kw_only=True):
+    least_drop: Share = 0.02
+    floors: dict[str, float] = {}
+    ceilings: dict[str, float] = {}
+    max_psi: Annotated[float, Meta(gt=0)] = 0.25
+    predictions_silence: Duration = Duration("1h")
+    labels_silence: Duration | None = None
+
+
+class MonitorConfig(Section, kw_only=True):
+    name: str
+    task: str
+    predictions: StreamConfig = field(default_factory=StreamConfig)
+    labels: StreamConfig = field(default_factory=StreamConfig)
+    windows: Annotated[list[Duration], Meta(min_length=1, max_length=16)] = field(
+        default_factory=lambda: [Duration("5m"), Duration("1h"), Duration("24h")]
+    )
+    window_by: Literal["label", "prediction"] = "label"
+    label_wait: Duration = Duration("24h")
+    lateness: Duration = Duration("1m")
+    slices: Annotated[list[str], Meta(max_length=32)] = []
+    default_label: Any = None
+    metrics: list[str] | None = None
+    reference: str | None = None
+    alerts: AlertsConfig = field(default_factory=AlertsConfig)
+    counts_topic: str | None = None
+    counts_bits: Annotated[int, Meta(ge=2, le=16)] = 6
+
+    buckets: BucketLimit = 4096
+    slice_buckets: BucketLimit = 128
+    class_buckets: BucketLimit | None = None
+    max_models: Annotated[int, Meta(gt=0, le=1000)] = 100
+    max_slice_values: Annotated[int, Meta(gt=0, le=65000)] = 1000
+    max_classes: Annotated[int, Meta(gt=0, le=32000)] = 2000
+    max_record_bytes: Positive = 4 << 20
+    max_nesting: Annotated[int, Meta(gt=0, le=256)] = 64
+    max_label_length: Positive = 1024
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w .-]{0,63}", self.name):
+            raise ValueError(
+                "`name` takes up to 64 letters, digits, spaces and _ . - and starts with a letter or digit"
+            )
+        lengths = [window.micros for window in self.windows]
+        if min(lengths) < 1e6:
+            raise ValueError("`windows` must each be at least 1s")
+        if len(set(lengths)) < len(lengths):
+            raise ValueError("`windows` names one length twice")
+        if len(set(self.slices)) < len(self.slices):
+            raise ValueError("`slices` names one field twice")
+        if math.isinf(self.lateness.micros):
+            raise ValueError("`lateness` must be finite")
+        if self.counts_topic is not None and not _TOPIC_NAME.fullmatch(self.counts_topic):
+            raise ValueError(f"`counts_topic`: {self.counts_topic!r} is no Kafka topic name")
+        if self.counts_topic in self.topics:
+            raise ValueError("`counts_topic` must be a topic of its own, not that of the predictions or labels")
+
+    def stream(self, name: Stream) -> StreamConfig:
+        return self.predictions if name == "predictions" else self.labels
+
+    @property
+    def topics(self) -> list[str]:
+        return list(dict.fromkeys(self.predictions.topics + self.labels.topics))
+
+    def topics_read(self, stream: Stream) -> list[str]:
+        """Where the daemon learns of a stream."""
+        return [self.counts_topic] if self.counts_topic else self.stream(stream).topics
+
+    @property
+    def memory(self) -> Micros:
+        """How long an id is remembered after its arrival."""
+        return self.label_wait.micros + self.lateness.micros
+
+
+class Config(Section, kw_only=True):
+    monitors: list[MonitorConfig]
+    kafka: KafkaConfig = field(default_factory=KafkaConfig)
+    schema_registry: RegistryConfig | None = None
+    listen: str = "127.0.0.1:10473"
+    http: HttpConfig = field(default_factory=HttpConfig)
+    state_dir: str = "streameval-state"
+    checkpoint_interval: Duration = Duration("10s")
+    cache_megabytes: Positive = 256
+    stall_timeout: Duration = Duration("5m")
+
+    def __post_init__(self) -> None:
+        Address.parse(self.listen)
+        if math.isinf(self.checkpoint_interval.micros):
+            raise ValueError("`checkpoint_interval` must be finite")

@@ -1,0 +1,46 @@
+"""A monitor's running totals. They are part of each checkpoint, so a restart neither resets nor repeats them."""
+
+from bisect import bisect_left
+
+import numpy as np
+from msgspec import Struct, field
+
+from streameval.core.config import STREAMS, Stream
+from streameval.core.errors import REASONS
+from streameval.core.times import END, SECOND, Micros
+from streameval.stats.arrays import Array
+
+OUTCOMES = ("accepted", "duplicate", "skipped", "rejected")
+DELAY_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 21600, 86400, 259200, 604800, 2592000, 7776000)
+
+
+def _by_stream() -> dict[str, int]:
+    return dict.fromkeys(STREAMS, 0)
+
+
+class Counters(Struct):
+    records: dict[str, dict[str, int]] = field(default_factory=lambda: {s: dict.fromkeys(OUTCOMES, 0) for s in STREAMS})
+    rejections: dict[str, dict[str, int]] = field(
+        default_factory=lambda: {s: dict.fromkeys(REASONS, 0) for s in STREAMS}
+    )
+    waiting: dict[str, int] = field(default_factory=_by_stream)
+    unmatched: dict[str, int] = field(default_factory=_by_stream)
+    corrections: int = 0
+    delay_counts: list[int] = field(default_factory=lambda: [0] * (len(DELAY_BUCKETS) + 1))
+    delay_seconds: float = 0.0
+
+    def count_read(self, stream: Stream, accepted: int, duplicates: int) -> None:
+        self.records[stream]["accepted"] += accepted
+        self.records[stream]["duplicate"] += duplicates
+
+    def observe_delay(self, predicted_at: Micros, labelled_at: Micros) -> None:
+        if END not in (predicted_at, labelled_at):
+            seconds = max(labelled_at - predicted_at, 0) / SECOND
+            self.delay_counts[bisect_left(DELAY_BUCKETS, seconds)] += 1
+            self.delay_seconds += seconds
+
+    def observe_delays(self, predicted_at: Array, labelled_at: Array) -> None:
+        seconds = np.maximum(labelled_at - predicted_at, 0)[np.maximum(predicted_at, labelled_at) < END] / SECOND
+        added = np.bincount(np.searchsorted(DELAY_BUCKETS, seconds), minlength=len(self.delay_counts))
+        self.delay_counts = (added + self.delay_counts).tolist()
+        self.delay_seconds += float(seconds.sum())

@@ -1,0 +1,67 @@
+"""JSON bytes: the limits on them, and saying what they probably are when they are not JSON."""
+
+import re
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streameval.core.errors import Rejection
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_OPENERS = bytes(set(range(1, 256)) - set(b"[{"))
+_AS_ONE_OPENER = bytes.maketrans(b"{", b"[")
+_DEPTH_CHANGE = np.zeros(256, np.int8)
+_DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
+_SIGNATURES = {
+    (b"Obj\x01",): "an Avro container file",
+    (b"\x1f\x8b",): "gzip data",
+    (b"PAR1",): "Parquet",
+    (b"\xff\xfe", b"\xfe\xff", b"{\x00", b"\x00{"): "UTF-16 text; use UTF-8",
+    (b"\x00", b"\x01"): "Avro or Protobuf in a Schema Registry's framing; for Avro, set `format: avro`",
+    (b"{'",): "a Python dict's repr; write it with json.dumps",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a Python pickle",
+    tuple(bytes([first]) for first in range(0x81, 0x90)): "MessagePack",
+    (b"\x08", b"\n"): "Protobuf",
+    (b"<",): "XML",
+    (b"Struct{",): "Kafka Connect's StringConverter; use its JsonConverter and `format: connect`",
+}
+_decode = msgspec.json.Decoder().decode
+
+
+def surely_shallow(values: list[bytes], max_nesting: int) -> bool:
+    """A cheap test for a whole batch: no record has enough brackets to nest too deeply."""
+    return b"[" * (max_nesting + 1) not in b"\0".join(values).translate(_AS_ONE_OPENER, _NOT_OPENERS)
+
+
+def parse_json(value: bytes, max_nesting: int) -> Any:
+    text = without_framing(value).removeprefix(b"\xef\xbb\xbf")
+    if text.count(b"[") + text.count(b"{") > max_nesting:
+        structure = np.frombuffer(_STRING.sub(b"", text), np.uint8)
+        if _DEPTH_CHANGE[structure].cumsum().max(initial=0) > max_nesting:
+            raise Rejection(f"nests deeper than max_nesting ({max_nesting})", reason="too_large")
+    try:
+        return _decode(text)
+    except msgspec.ValidationError:
+        raise Rejection("holds a number that is out of range") from None
+    except UnicodeDecodeError:
+        raise Rejection("is not UTF-8 text", reason="malformed") from None
+    except msgspec.DecodeError as error:
+        raise Rejection(_likely_format(value) or f"is not valid JSON: {error}", reason="malformed") from None
+
+
+def without_framing(value: bytes) -> bytes:
+    """The JSON inside a Schema Registry's framing: a zero and a 4-byte id, or a one and a 16-byte GUID."""
+    start = {b"\x00": 5, b"\x01": 17}.get(value[:1], 0)
+    return value[start:] if value[start : start + 1] == b"{" else value
+
+
+def _likely_format(value: bytes) -> str | None:
+    for signatures, words in _SIGNATURES.items():
+        if value.startswith(signatures):
+            return f"is not JSON; it looks like {words}"
+    if re.search(rb":\s*-?(NaN|Infinity)", value):
+        return "holds NaN or Infinity, which JSON does not allow"
+    if not value.lstrip().startswith((b"{", b"[", b'"')) and re.search(rb"[,;\t]", value):
+        return "is not JSON; it looks like a line of CSV"
+    return None

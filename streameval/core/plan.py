@@ -1,0 +1,44 @@
+"""Which fields a stream has, and where its config says to find them."""
+
+from streameval.core.config import MonitorConfig, Stream, as_list
+from streameval.core.paths import FieldPath
+from streameval.core.values import Kind, names_meant_by
+from streameval.tasks import AnyTask
+
+
+def field_kinds(config: MonitorConfig, task: AnyTask, stream: Stream) -> dict[str, Kind]:
+    common: dict[str, Kind] = {"id": "name", "timestamp": "time"}
+    if stream == "labels":
+        return common | {task.label_field: task.label_kind}
+    names: dict[str, Kind] = dict.fromkeys([*config.slices, "model"], "name")
+    return names | common | task.prediction_fields
+
+
+class Plan:
+    """`paths` has, for each field that is not a constant, its one path (or several, for an id)."""
+
+    def __init__(self, config: MonitorConfig, task: AnyTask, stream: Stream) -> None:
+        keys = config.stream(stream)
+        self.kinds = field_kinds(config, task, stream)
+        self.stream = stream
+        self.constants = keys.constants
+        self.configured = list(keys.fields)
+        self.timestamp_format = keys.timestamp_format
+        self.is_plain = keys.format == "json"
+        self.payload_fields = [task.label_field] if stream == "labels" else list(task.prediction_fields)
+        self.paths = {
+            name: [FieldPath(text) for text in as_list(keys.fields.get(name, name))]
+            for name in self.kinds
+            if name not in keys.constants
+        }
+        self.where = {
+            FieldPath(text): [name for one in as_list(allowed) for name in names_meant_by(one)]
+            for text, allowed in keys.where.items()
+        }
+        every_path = [*(path for paths in self.paths.values() for path in paths), *self.where]
+        self.distinct_paths = list({path.text: path for path in every_path}.values())
+        self.needs_envelope = not self.is_plain or any(path.source != "value" for path in every_path)
+
+    def spelled(self, field: str) -> str:
+        """A field as the user's records name it."""
+        return ", ".join(path.text for path in self.paths[field]) if field in self.paths else field

@@ -1,0 +1,89 @@
+"""Reading one value as a name or a number."""
+
+import math
+import re
+import unicodedata
+from decimal import Decimal
+from typing import Any, Literal
+from uuid import UUID
+
+import numpy as np
+from msgspec import UNSET
+
+from streameval.core.errors import Rejection
+from streameval.stats.arrays import Array
+
+Kind = Literal["name", "number", "time", "structure"]
+"""What a field holds. Readers of untyped files need it to know what a cell means."""
+
+_EXACT_INTEGERS = 2.0**53
+_TYPED_SPELLING = re.compile(r"(-?\d+)\.0+|(True|TRUE|False|FALSE)")
+
+
+def absent(value: Any) -> bool:
+    return value is None or value is UNSET
+
+
+def kind_of(value: Any) -> str:
+    """Words for a wrong value that do not give it away."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return "not finite"
+    kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "a number", float: "a number"}
+    return "null" if absent(value) else kinds.get(type(value), type(value).__name__)
+
+
+def name(value: Any, field: str, limit: int) -> str:
+    """An id, class, model or slice value as text: 42, 42.0 and "42" are one name."""
+    if isinstance(value, str):
+        text = value
+    elif isinstance(value, bool):
+        text = "true" if value else "false"
+    elif isinstance(value, int | UUID):
+        text = str(value)
+    elif isinstance(value, Decimal) and value.is_finite():
+        text = str(int(value)) if value == int(value) else str(value)
+    elif isinstance(value, float) and math.isfinite(value):
+        if abs(value) >= _EXACT_INTEGERS:
+            raise Rejection("is a float too large to have kept its digits; send it as an integer or as text", field)
+        text = str(value).removesuffix(".0")
+    elif isinstance(value, bytes):
+        try:
+            text = value.decode()
+        except UnicodeDecodeError:
+            raise Rejection("is bytes that are not UTF-8 text", field) from None
+    else:
+        raise Rejection(f"should be text or a finite number, but is {kind_of(value)}", field)
+    if len(text) > limit:
+        raise Rejection(f"is longer than max_label_length ({limit})", field, "too_large")
+    if text.isascii():
+        return text
+    if text.encode(errors="replace").decode() != text:
+        raise Rejection("holds a lone surrogate, which is not valid Unicode", field)
+    return unicodedata.normalize("NFC", text)  # an accent is the same whether stored with its letter or after it
+
+
+def names_meant_by(configured: str) -> list[str]:
+    """The config does not say whether its 1.0 or True is text, so it stands for the number or boolean too."""
+    text = unicodedata.normalize("NFC", configured)
+    typed = _TYPED_SPELLING.fullmatch(text)
+    return [text, typed[1] or typed[2].lower()] if typed else [text]
+
+
+def number(value: Any, field: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, float | int | str | Decimal):
+        raise Rejection(f"should be a number, but is {kind_of(value)}", field)
+    try:
+        result = float(value)
+    except (ValueError, OverflowError):
+        raise Rejection("cannot be read as a number", field) from None
+    if not math.isfinite(result):
+        raise Rejection("is not finite", field)
+    return result
+
+
+def number_array(values: list[Any], field: str) -> Array:
+    if set(map(type, values)) == {float}:
+        array = np.array(values)
+        if np.isfinite(array).all():
+            return array
+    return np.array([number(value, field) for value in values], float)

@@ -1,0 +1,1 @@
+"""One monitor wired together, and the loop that drives it."""

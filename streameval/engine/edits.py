@@ -1,0 +1,51 @@
+"""What an edit of the config means for the state that was made before it."""
+
+from dataclasses import dataclass
+
+from streameval.core.config import STREAMS, MonitorConfig, as_list
+from streameval.core.errors import StateError
+from streameval.core.times import Micros
+from streameval.engine.checkpoint import Settings
+from streameval.tasks import AnyTask
+
+
+def settings_of(config: MonitorConfig, task: AnyTask) -> Settings:
+    ids = {f"{s}.fields.id": " + ".join(as_list(config.stream(s).fields.get("id", "id"))) for s in STREAMS}
+    pairing = {
+        "label_wait": config.label_wait.seconds,
+        "window_by": config.window_by,
+        "default_label": None if config.default_label is None else task.read_label(config.default_label),
+    }
+    windows = [window.micros for window in config.windows]
+    return Settings({"task": config.task} | ids | task.meaning(), pairing | task.counting(), windows, config.slices)
+
+
+@dataclass(frozen=True)
+class Edit:
+    changed_keys: list[str]
+    """The keys that make every stored pane wrong."""
+    added_windows: list[Micros]
+    removed_windows: list[Micros]
+    added_slices: list[str]
+    removed_slices: list[str]
+
+    @property
+    def needs_recount(self) -> bool:
+        return bool(self.changed_keys or self.added_windows or self.added_slices)
+
+
+def compare_settings(old: Settings, new: Settings, monitor: str) -> Edit:
+    for key, was in old.meaning.items():
+        now = new.meaning.get(key)
+        if not (set(was) <= set(now) if isinstance(was, list) and isinstance(now, list) else was == now):
+            raise StateError(
+                f"monitor {monitor}: `{key}` was {was} and is now {now}, so its stored records lose their meaning. "
+                f"Change it back, or start afresh with `--rebuild` (all monitors) or `--rebuild-monitor {monitor}`"
+            )
+    return Edit(
+        [key for key, value in new.counting.items() if old.counting.get(key, value) != value],
+        [length for length in new.windows if length not in old.windows],
+        [length for length in old.windows if length not in new.windows],
+        [field for field in new.slices if field not in old.slices],
+        [field for field in old.slices if field not in new.slices],
+    )

@@ -1,0 +1,64 @@
+"""Bringing the panes into line with an edited config, from the records that the join still holds."""
+
+import logging
+from collections.abc import Callable
+
+from streameval.engine.edits import Edit
+from streameval.join.join import Join, Joined
+from streameval.stats.summary import PAIRS, WHOLE_SERIES, Summary
+from streameval.windows.panes import Panes
+from streameval.windows.window import Window
+
+log = logging.getLogger(__name__)
+
+_ALL_SERIES = (1 << 32) - 1
+
+
+def apply_edit(monitor: str, edit: Edit, join: Join, panes: Panes, count: Callable[[Joined], None]) -> None:
+    """Windows that the edit leaves valid keep their panes, since those reach further back than the stored records."""
+    for slice_by in edit.removed_slices:
+        _remove_slice(panes, slice_by)
+    if not edit.needs_recount:
+        return
+    refilled = [window for window in panes.windows if edit.changed_keys or window.length in edit.added_windows]
+    before = {window.name: _pairs_in(window) for window in refilled}
+    for window in refilled:
+        window.clear()
+    new_series = [panes.index.field_range(slice_by) for slice_by in edit.added_slices]
+
+    def what_it_lacks(window: Window, summary: Summary) -> Summary | None:
+        return summary if window in refilled else summary.only(new_series) if new_series else None
+
+    log.info("%s: the config has changed; recounting from the stored records", monitor)
+    usual, panes.route = panes.route, what_it_lacks
+    for joined in join.recount():
+        count(joined)
+    panes.flush()
+    panes.route = usual
+    for window in refilled:
+        recounted = _pairs_in(window)
+        done, lost = f"{monitor}: window {window.name} has {recounted} pairs recounted", before[window.name] - recounted
+        if window.length in edit.added_windows:
+            log.warning("%s; pairs older than label_wait, if any, are no longer stored", done)
+        elif lost > 0:
+            log.warning("%s; %d could not be recounted under the new %s", done, lost, ", ".join(edit.changed_keys))
+        else:
+            log.info("%s", done)
+    for slice_by in edit.added_slices:
+        log.warning(
+            "%s: the slice %s could not be recounted for records stored without it; they count as __missing__",
+            monitor,
+            slice_by,
+        )
+
+
+def _remove_slice(panes: Panes, slice_by: str) -> None:
+    first, stop = panes.index.field_range(slice_by)
+    for window in panes.windows:
+        window.rewrite(lambda summary: summary.only([(0, first), (stop, _ALL_SERIES)]))
+    panes.index.forget_field(slice_by)
+
+
+def _pairs_in(window: Window) -> int:
+    pairs = window.summary().between(0, WHOLE_SERIES).tables.get(PAIRS)
+    return int(pairs.counts[0].sum()) if pairs else 0

@@ -1,0 +1,60 @@
+"""COCO's own annotation and results files, as one record for each image."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from streameval.core.errors import Failure
+
+
+class _Named(Struct):
+    id: int | str
+    name: str = ""
+
+
+class _Box(Struct):
+    image_id: int | str
+    category_id: int | str
+    bbox: Any = None
+    score: Any = None
+    iscrowd: Any = None
+    area: Any = None
+
+
+class _Annotations(Struct):
+    images: list[_Named]
+    annotations: list[_Box]
+    categories: list[_Named] = []
+
+
+def is_annotations(document: Any) -> bool:
+    return isinstance(document, dict) and "annotations" in document and "images" in document
+
+
+def is_results(document: Any) -> bool:
+    return isinstance(document, list) and all(isinstance(item, dict) and "category_id" in item for item in document[:1])
+
+
+def as_records(results: Any, annotations: Any) -> tuple[list[Any] | None, list[Any]]:
+    """Predictions (None unless `results` is COCO's) and labels. An image that no result names has no detections."""
+    try:
+        truth = msgspec.convert(annotations, _Annotations)
+        found = msgspec.convert(results, list[_Box]) if is_results(results) else None
+    except msgspec.ValidationError as error:
+        raise Failure(f"this is not in COCO's format: {error}") from None
+    names = {str(category.id): category.name for category in truth.categories}
+    if len(set(names.values())) < len(names):
+        names = {}  # two categories of one name must stay two
+
+    def by_image(boxes: list[_Box], field: str, extras: tuple[str, ...]) -> list[Any]:
+        images: dict[str, list[Any]] = {str(image.id): [] for image in truth.images}
+        for box in boxes:
+            if str(box.image_id) not in images:
+                raise Failure(f"a box names the image {box.image_id!r}, which the annotation file does not list")
+            name = names.get(str(box.category_id)) or box.category_id
+            images[str(box.image_id)].append({"class": name} | {key: getattr(box, key) for key in ("bbox", *extras)})
+        return [{"id": image, field: items} for image, items in images.items()]
+
+    labels = by_image(truth.annotations, "objects", ("iscrowd", "area"))
+    return None if found is None else by_image(found, "detections", ("score",)), labels

@@ -1,0 +1,1 @@
+"""Reading Kafka, on either client library."""

@@ -1,0 +1,82 @@
+"""The seam between streameval and a Kafka client library."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from streameval.core.config import KafkaConfig
+from streameval.core.errors import ConfigError
+from streameval.core.messages import Messages
+from streameval.core.times import Micros
+from streameval.stats.arrays import Array
+
+TIMEOUT_SECONDS = 5.0
+MAX_RECORDS = 10_000
+# The broker gathers records for this long, or to this size, so that live traffic comes in batches worth their overhead.
+FETCH_WAIT_MS = 250
+FETCH_MIN_BYTES = 256 << 10
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+class Topic(NamedTuple):
+    id: str | None
+    partitions: list[int]
+
+
+class Fetched(NamedTuple):
+    topic: str
+    messages: Messages
+    last: dict[Partition, tuple[int, Array]]
+    """For each partition, the offset of its last record here, and the arrivals of all of them."""
+
+
+class Client(Protocol):
+    """Every method raises `Unavailable` when the brokers fail it, after which the client is closed and made anew."""
+
+    def topics(self, names: list[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+
+    def offsets(self, partitions: list[Partition], at: Literal["start", "end"] | Micros) -> dict[Partition, int | None]:
+        """At a time, the first offset from then on, or None if there is none."""
+
+    def assign(self, offsets: dict[Partition, int]) -> None: ...
+
+    def poll(self, timeout_seconds: float) -> list[Fetched]: ...
+
+    def positions(self, partitions: list[Partition]) -> dict[Partition, int]:
+        """The next offsets to read. Unlike those of the records, they move past transaction markers."""
+
+    def set_paused(self, partitions: list[Partition], paused: bool) -> None: ...
+
+    def commit(self, offsets: dict[Partition, int]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def connector(config: KafkaConfig, with_envelopes: bool) -> Callable[[], Client]:
+    """Checks what it can of the config now. `with_envelopes` asks for keys and headers, which cost time."""
+    if config.client == "kafka-python":
+        from streameval.sources.kafka.kafka_python import KafkaPythonClient, consumer_settings
+
+        settings = consumer_settings(config)
+        return lambda: KafkaPythonClient(settings, with_envelopes)
+    try:
+        from streameval.sources.kafka import confluent
+    except ImportError:
+        raise ConfigError("kafka.client: confluent needs the extra `fast`; install streameval[fast]") from None
+    confluent_settings = confluent.consumer_settings(config)
+    return lambda: confluent.ConfluentClient(confluent_settings, with_envelopes)
+
+
+def arrivals(kafka_timestamps_ms: list[int]) -> Array:
+    milliseconds = np.array(kafka_timestamps_ms, float)
+    return np.where(milliseconds < 0, np.nan, milliseconds * 1000)
+
+
+def position_words(topic: str, partition: int, offset: int) -> str:
+    return f"topic {topic} partition {partition} offset {offset}"

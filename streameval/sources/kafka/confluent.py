@@ -1,0 +1,159 @@
+"""The client seam on confluent-kafka."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import compress
+from operator import itemgetter
+from typing import Any, Literal
+
+import numpy as np
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import TopicCollection as Topics
+from confluent_kafka.admin import AdminClient
+
+from streameval.core.config import KafkaConfig
+from streameval.core.errors import ConfigError, Unavailable
+from streameval.core.messages import Messages
+from streameval.core.times import Micros
+from streameval.sources.kafka import client
+from streameval.sources.kafka.client import TIMEOUT_SECONDS, Fetched, Partition, Topic
+
+_quiet = logging.getLogger("librdkafka")
+_quiet.disabled = True
+
+_CONSUMER_ONLY = ("fetch.", "queued.", "group.", "isolation.", "enable.auto.", "auto.offset.", "max.partition.")
+
+
+def consumer_settings(config: KafkaConfig) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "bootstrap.servers": config.servers,
+        "client.id": "streameval",
+        "group.id": config.group_id or "streameval",
+        "security.protocol": config.security_protocol,
+        "sasl.mechanism": config.sasl_mechanism if config.uses_sasl else None,
+        "sasl.username": config.sasl_username,
+        "sasl.password": config.sasl_password and config.sasl_password.value,
+        "ssl.ca.location": config.ssl_cafile,
+        "ssl.certificate.location": config.ssl_certfile,
+        "ssl.key.location": config.ssl_keyfile,
+        "ssl.key.password": config.ssl_password and config.ssl_password.value,
+        "isolation.level": "read_committed",
+        "allow.auto.create.topics": False,
+        "enable.metrics.push": False,
+        "check.crcs": True,
+        "fetch.wait.max.ms": client.FETCH_WAIT_MS,
+        "fetch.min.bytes": client.FETCH_MIN_BYTES,
+        "fetch.queue.backoff.ms": 10,
+        "queued.max.messages.kbytes": 16384,
+        "reconnect.backoff.max.ms": 1000,
+    }
+    fixed = {"enable.auto.commit": False, "auto.offset.reset": "error"}
+    settings = {key: value for key, value in (settings | config.options | fixed).items() if value is not None}
+    try:
+        Consumer(settings | {"bootstrap.servers": "", "logger": _quiet}).close()
+    except KafkaException as error:
+        raise ConfigError(f"kafka: {error.args[0].str()}") from None
+    return settings
+
+
+class ConfluentClient:
+    def __init__(self, settings: dict[str, Any], with_envelopes: bool) -> None:
+        self._with_envelopes = with_envelopes
+        self._complaint = ""
+        settings = settings | {"logger": _quiet, "error_cb": self._note}
+        with self._as_unavailable():
+            self._consumer = Consumer(settings)
+            # Only the admin client tells a topic's id.
+            self._admin = AdminClient({k: v for k, v in settings.items() if not k.startswith(_CONSUMER_ONLY)})
+
+    def topics(self, names: list[str]) -> dict[str, Topic]:
+        found = {}
+        with self._as_unavailable():
+            for name, answer in self._admin.describe_topics(Topics(names), request_timeout=TIMEOUT_SECONDS).items():
+                try:
+                    topic = answer.result()
+                except KafkaException as error:
+                    if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                        raise
+                    continue
+                halves = (topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits())
+                topic_id = "".join(f"{half % (1 << 64):016x}" for half in halves) if any(halves) else None
+                found[name] = Topic(topic_id, sorted(partition.id for partition in topic.partitions))
+            self._admin.poll(0)
+        return found
+
+    def offsets(self, partitions: list[Partition], at: Literal["start", "end"] | Micros) -> dict[Partition, int | None]:
+        when = {"start": OFFSET_BEGINNING, "end": OFFSET_END}[at] if isinstance(at, str) else int(at / 1000)
+        with self._as_unavailable():
+            answers = self._consumer.offsets_for_times(
+                [TopicPartition(*one, when) for one in partitions], TIMEOUT_SECONDS
+            )
+            for answer in answers:
+                if answer.error:
+                    raise KafkaException(answer.error)
+        return {Partition(one.topic, one.partition): one.offset if one.offset >= 0 else None for one in answers}
+
+    def assign(self, offsets: dict[Partition, int]) -> None:
+        with self._as_unavailable():
+            self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in offsets.items()])
+
+    def poll(self, timeout_seconds: float) -> list[Fetched]:
+        with self._as_unavailable():
+            records = self._consumer.consume(client.MAX_RECORDS, timeout_seconds)
+            if any(map(Message.error, records)):
+                errors = [error for error in map(Message.error, records) if error is not None]
+                # Reading needs no group, so a cluster that grants none is still read.
+                if fatal := [error for error in errors if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED]:
+                    raise KafkaException(fatal[0])
+                records = [record for record in records if record.error() is None]
+        topics: list[Any] = list(map(Message.topic, records))
+        names = set(topics)
+        if len(names) == 1:
+            return [self._fetched(topics[0], records)]
+        return [self._fetched(name, list(compress(records, map(name.__eq__, topics)))) for name in names]
+
+    def positions(self, partitions: list[Partition]) -> dict[Partition, int]:
+        with self._as_unavailable():
+            found = self._consumer.position([TopicPartition(*partition) for partition in partitions])
+        return {Partition(one.topic, one.partition): one.offset for one in found if one.offset >= 0}
+
+    def set_paused(self, partitions: list[Partition], paused: bool) -> None:
+        with self._as_unavailable():
+            (self._consumer.pause if paused else self._consumer.resume)([TopicPartition(*one) for one in partitions])
+
+    def commit(self, offsets: dict[Partition, int]) -> None:
+        with self._as_unavailable():
+            self._consumer.commit(offsets=[TopicPartition(*one, offset) for one, offset in offsets.items()])
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._consumer.close()
+        del self._admin, self._consumer  # their callbacks refer back to us, so they would wait for the collector
+
+    def _fetched(self, topic: str, records: list[Any]) -> Fetched:
+        arrivals = client.arrivals(list(map(itemgetter(1), map(Message.timestamp, records))))
+        messages = Messages(
+            list(map(Message.value, records)),
+            lambda at: client.position_words(topic, records[at].partition(), records[at].offset()),
+            arrivals,
+        )
+        if self._with_envelopes:
+            messages.keys, messages.headers = [r.key() for r in records], [r.headers() for r in records]
+        numbers = np.fromiter(map(Message.partition, records), np.int32, len(records))
+        places = {number: np.flatnonzero(numbers == number) for number in np.unique(numbers).tolist()}
+        last = {Partition(topic, number): (records[at[-1]].offset(), arrivals[at]) for number, at in places.items()}
+        return Fetched(topic, messages, last)
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._complaint = error.str()
+
+    @contextmanager
+    def _as_unavailable(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            if hasattr(self, "_admin"):
+                self._admin.poll(0)  # delivers the cause of a failed handshake or login
+            raise Unavailable("; ".join(filter(None, (error.args[0].str(), self._complaint)))) from None

@@ -1,0 +1,217 @@
+"""The client seam on kafka-python."""
+
+import logging
+import ssl
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any, Literal
+
+import yaml
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
+
+from streameval.app.config.typed import nearest
+from streameval.core.config import KafkaConfig
+from streameval.core.errors import ConfigError, Unavailable
+from streameval.core.messages import Messages
+from streameval.core.times import Micros
+from streameval.sources.kafka import client
+from streameval.sources.kafka.client import Fetched, Partition, Topic
+
+_TIMEOUT_MS = int(client.TIMEOUT_SECONDS * 1000)
+_TEXT_OPTIONS = ("_id", "_rack", "_name", "_username", "_password", "_url", "_ciphers")
+
+
+class _LastComplaint(logging.Handler):
+    """A failed handshake or login reaches us as a bare timeout; its cause is only in the library's log."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (
+            "failed:" in (message := record.getMessage())
+            and "Bootstrap failed" not in message
+            and "TimedOut" not in message
+        ):
+            self.text = message.partition("failed: ")[2].partition(" (backoff")[0]
+
+
+_complaints = _LastComplaint(logging.WARNING)
+logging.getLogger("kafka").addHandler(_complaints)
+logging.getLogger("kafka").propagate = False
+
+
+def connection_settings(config: KafkaConfig) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "bootstrap_servers": config.servers.split(","),
+        "client_id": "streameval",
+        "security_protocol": config.security_protocol,
+        "bootstrap_timeout_ms": _TIMEOUT_MS,
+    }
+    if config.sasl_password:
+        settings["sasl_mechanism"] = config.sasl_mechanism
+        settings["sasl_plain_username"] = config.sasl_username
+        settings["sasl_plain_password"] = config.sasl_password.value
+    if config.uses_tls:
+        try:
+            settings["ssl_context"] = context = ssl.create_default_context(cafile=config.ssl_cafile)
+            context.check_hostname = str(config.options.get("ssl_check_hostname")).lower() != "false"
+            if config.ssl_certfile:
+                password = config.ssl_password.value if config.ssl_password else ""
+                context.load_cert_chain(config.ssl_certfile, config.ssl_keyfile, password)
+        except OSError as error:
+            raise ConfigError(f"kafka: cannot load ssl_cafile, ssl_certfile or ssl_keyfile: {error}") from None
+    return settings
+
+
+def consumer_settings(config: KafkaConfig) -> dict[str, Any]:
+    tunable = {
+        "group_id": config.group_id,
+        "fetch_max_wait_ms": client.FETCH_WAIT_MS,
+        "fetch_min_bytes": client.FETCH_MIN_BYTES,
+        "max_poll_records": client.MAX_RECORDS,
+        "metadata_max_age_ms": 3000,
+        "request_timeout_ms": 2 * _TIMEOUT_MS,
+        "reconnect_backoff_max_ms": 1000,
+        "isolation_level": "read_committed",
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+    }
+    for key, value in config.options.items():
+        if key not in KafkaConsumer.DEFAULT_CONFIG:
+            raise ConfigError(
+                f"kafka.options.{key}: unknown to kafka-python; {nearest(key, KafkaConsumer.DEFAULT_CONFIG)}"
+            )
+        try:
+            tunable[key] = _typed(key, value)
+        except (ValueError, TypeError, yaml.YAMLError):  # their messages quote the value, which may be a secret
+            example = "a version, such as 3.9" if key == "api_version" else "a number, true, false or a plain word"
+            raise ConfigError(f"kafka.options.{key}: expected {example}") from None
+    # The checkpoint alone decides where reading starts, and a gap must be an error rather than a jump.
+    return connection_settings(config) | tunable | {"enable_auto_commit": False, "auto_offset_reset": "none"}
+
+
+def _typed(key: str, value: Any) -> Any:
+    """The config leaves every scalar as text, and this client wants numbers and booleans."""
+    if key == "api_version":
+        return tuple(map(int, value.split(".") if isinstance(value, str) else value))
+    return yaml.safe_load(value) if isinstance(value, str) and not key.endswith(_TEXT_OPTIONS) else value
+
+
+class KafkaPythonClient:
+    def __init__(self, settings: dict[str, Any], with_envelopes: bool) -> None:
+        self._with_envelopes = with_envelopes
+        self._network: Any = None
+        try:
+            with _as_unavailable():
+                self._consumer = KafkaConsumer(**settings, kafka_client=self._make_network)
+        except Unavailable as error:
+            if self._network:  # a failed constructor leaves its thread running
+                self._network.close()
+            if "disconnected" not in str(error):
+                raise
+            # A broker refuses by hanging up, and gives this client no reason.
+            hint = "authentication: check the sasl_ keys" if "sasl_mechanism" in settings else "security_protocol"
+            raise Unavailable(f"{error}; a likely cause is {hint}") from None
+
+    def topics(self, names: list[str]) -> dict[str, Topic]:
+        cluster, refreshed = self._network.cluster, threading.Event()
+        with _as_unavailable():
+            cluster.set_topics(names)
+            update = cluster.request_update()  # the consumer's own calls for this wait without limit
+            update.add_both(lambda _: refreshed.set())
+            if not refreshed.wait(client.TIMEOUT_SECONDS):
+                raise Unavailable("no broker answered a request for metadata")
+            if update.failed() and not _is_about_missing_topics(update.exception):
+                raise Unavailable(f"no metadata: {update.exception!r}")
+            if denied := cluster.unauthorized_topics & set(names):
+                raise Unavailable(f"not authorised to read the topic {min(denied)}")
+            found = {name: cluster.partitions_for_topic(name) for name in names}
+            ids = {name: cluster.topic_id(name) for name in names}
+        return {name: Topic(ids[name] and ids[name].hex, sorted(numbers)) for name, numbers in found.items() if numbers}
+
+    def offsets(self, partitions: list[Partition], at: Literal["start", "end"] | Micros) -> dict[Partition, int | None]:
+        theirs = [TopicPartition(*partition) for partition in partitions]
+        with _as_unavailable():
+            if isinstance(at, str):
+                ask = self._consumer.beginning_offsets if at == "start" else self._consumer.end_offsets
+                found = ask(theirs, timeout_ms=_TIMEOUT_MS)
+            else:
+                answers = self._consumer.offsets_for_times(
+                    dict.fromkeys(theirs, int(at / 1000)), timeout_ms=_TIMEOUT_MS
+                )
+                found = {partition: answer and answer.offset for partition, answer in answers.items()}
+        return {Partition(*partition): offset for partition, offset in found.items()}
+
+    def assign(self, offsets: dict[Partition, int]) -> None:
+        with _as_unavailable():
+            self._consumer.assign([TopicPartition(*partition) for partition in offsets])
+            for partition, offset in offsets.items():
+                self._consumer.seek(TopicPartition(*partition), offset)
+
+    def poll(self, timeout_seconds: float) -> list[Fetched]:
+        with _as_unavailable():
+            polled = self._consumer.poll(timeout_ms=timeout_seconds * 1000)
+        by_topic: defaultdict[str, list[list[Any]]] = defaultdict(list)
+        for partition, records in polled.items():
+            by_topic[partition.topic].append(records)
+        return [self._fetched(topic, runs) for topic, runs in by_topic.items()]
+
+    def positions(self, partitions: list[Partition]) -> dict[Partition, int]:
+        with _as_unavailable():
+            found = {one: self._consumer.position(TopicPartition(*one), _TIMEOUT_MS) for one in partitions}
+        return {partition: offset for partition, offset in found.items() if offset is not None}
+
+    def set_paused(self, partitions: list[Partition], paused: bool) -> None:
+        (self._consumer.pause if paused else self._consumer.resume)(*(TopicPartition(*one) for one in partitions))
+
+    def commit(self, offsets: dict[Partition, int]) -> None:
+        theirs = {
+            TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()
+        }
+        with _as_unavailable():
+            self._consumer.commit(theirs, timeout_ms=1000)
+
+    def close(self) -> None:
+        with suppress(KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=500)
+
+    def _make_network(self, **settings: Any) -> Any:
+        self._network = KafkaConsumer.DEFAULT_CONFIG["kafka_client"](**settings)
+        return self._network
+
+    def _fetched(self, topic: str, runs: list[list[Any]]) -> Fetched:
+        records = [record for run in runs for record in run] if len(runs) > 1 else runs[0]
+        arrivals = client.arrivals(list(map(attrgetter("timestamp"), records)))
+        messages = Messages(
+            list(map(attrgetter("value"), records)),
+            lambda at: client.position_words(topic, records[at].partition, records[at].offset),
+            arrivals,
+        )
+        if self._with_envelopes:
+            messages.keys, messages.headers = [r.key for r in records], [r.headers for r in records]
+        last = {
+            Partition(topic, run[-1].partition): (run[-1].offset, arrivals[stop - len(run) : stop])
+            for run, stop in zip(runs, accumulate(map(len, runs)), strict=True)
+        }
+        return Fetched(topic, messages, last)
+
+
+def _is_about_missing_topics(error: Any) -> bool:
+    return type(error).__name__ == "UnknownTopicOrPartitionError"
+
+
+@contextmanager
+def _as_unavailable() -> Iterator[None]:
+    _complaints.text = ""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except Exception as error:  # codecs, sockets and TLS each raise their own, and the consumer is unusable after any
+        cause = f"; {_complaints.text}" if _complaints.text else ""
+        raise Unavailable(f"{error if isinstance(error, KafkaError) else repr(error)}{cause}") from None

@@ -1,0 +1,1 @@
+"""Bytes on disk, and the formats that they have."""

@@ -1,0 +1,155 @@
+"""The store on disk, in RocksDB.
+
+A commit is one sorted table file, written aside and then ingested. That is atomic and durable, about three times
+cheaper than a write batch, and leaves no log to replay at a restart.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import rocksdict
+
+from streameval.core.errors import REBUILD_HINT, StateError
+from streameval.store.store import RESERVED, Change
+
+_MARK = RESERVED + b"!"
+
+
+def block_cache(size_bytes: int) -> rocksdict.Cache:
+    return rocksdict.Cache(size_bytes)
+
+
+def _options(cache: rocksdict.Cache) -> rocksdict.Options:
+    table = rocksdict.BlockBasedOptions()
+    table.set_bloom_filter(10, False)
+    table.set_block_cache(cache)
+    # Indexes and filters grow with the number of ids, so they are paged through the cache like the data.
+    table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
+    table.set_partition_filters(True)
+    table.set_cache_index_and_filter_blocks(True)
+    table.set_pin_top_level_index_and_filter(True)
+    table.set_format_version(5)
+    compaction = rocksdict.UniversalCompactOptions()
+    compaction.max_size_amplification_percent = 100
+    compaction.size_ratio = 20
+    options = rocksdict.Options(raw_mode=True)
+    options.set_block_based_table_factory(table)
+    options.set_compaction_style(rocksdict.DBCompactionStyle.universal())
+    options.set_universal_compaction_options(compaction)
+    options.set_level_zero_file_num_compaction_trigger(6)
+    options.set_compression_type(rocksdict.DBCompressionType.none())
+    options.add_compact_on_deletion_collector_factory(0, 0, 0.3)
+    options.set_keep_log_file_num(2)
+    options.set_max_log_file_size(1 << 20)
+    options.set_max_manifest_file_size(4 << 20)
+    options.set_manifest_preallocation_size(0)
+    options.create_if_missing(False)
+    return options
+
+
+def peek(path: Path, key: bytes) -> bytes | None:
+    """One value, with no lock taken and nothing written."""
+    with _translated("read", path), tempfile.TemporaryDirectory() as links:
+        # rocksdict rewrites its own JSON file at every opening, even a read-only one, so it is shown the others alone.
+        for file in path.absolute().iterdir():
+            if file.suffix != ".json":
+                Path(links, file.name).symlink_to(file)
+        value: bytes | None = _read_only(Path(links), _options(block_cache(1 << 20))).get(key)
+    return value
+
+
+class RocksStore:
+    def __init__(self, path: Path, cache: rocksdict.Cache) -> None:
+        self._path = path
+        self._next_table = path.with_name(f"{path.name}~next.sst")
+        self._options = _options(cache)
+        with _translated("open", self._path):
+            if path.exists():
+                self._verify()
+            else:
+                self._create(cache)
+            self._next_table.unlink(missing_ok=True)
+            self._db = rocksdict.Rdict(str(path), self._options)
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        with _translated("read", self._path):
+            values: list[bytes | None] = self._db.get(keys)  # type: ignore[assignment, arg-type]
+        return values
+
+    def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
+        with _translated("read", self._path):
+            cursor = self._db.iter()
+            cursor.seek(start)
+            while cursor.valid() and (key := cursor.key()) < stop:
+                yield key, cursor.value()
+                cursor.next()
+            cursor.status()
+
+    def commit(self, changes: Iterable[Change]) -> None:
+        try:
+            with _translated("write a checkpoint to", self._path):
+                self._write_table(changes)
+                self._ingest_table()
+        finally:
+            self._next_table.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._db.cancel_all_background(True)
+        with suppress(Exception):  # closing flushes, which after the cancel reports a shutdown; nothing is unflushed
+            self._db.close()
+
+    def _write_table(self, changes: Iterable[Change]) -> None:
+        writer = rocksdict.SstFileWriter(self._options)
+        writer.open(str(self._next_table))
+        for key, value in changes:
+            if value is None:
+                del writer[key]
+            else:
+                writer[key] = value
+        writer.finish()
+
+    def _ingest_table(self) -> None:
+        how = rocksdict.IngestExternalFileOptions()
+        how.set_move_files(True)
+        self._db.ingest_external_file([str(self._next_table)], how)
+
+    def _create(self, cache: rocksdict.Cache) -> None:
+        """Made aside and renamed, so that a folder of this name is always a whole database."""
+        draft, options = self._path.with_name(f"{self._path.name}~new"), _options(cache)
+        shutil.rmtree(draft, ignore_errors=True)
+        options.create_if_missing(True)
+        with rocksdict.Rdict(str(draft), options) as db:
+            db[_MARK] = b"streameval"
+            db.flush()
+        draft.rename(self._path)
+
+    def _verify(self) -> None:
+        """Read-only first: opened for writing, RocksDB deletes the files that a damaged manifest no longer lists."""
+        if not (self._path / "CURRENT").exists():
+            raise StateError(f"the state in {self._path} is damaged: its file CURRENT is missing")
+        if _read_only(self._path, self._options).get(_MARK) is None:
+            raise StateError(f"the state in {self._path} is damaged: its manifest lists no data")
+
+
+def _read_only(path: Path, options: rocksdict.Options) -> rocksdict.Rdict:
+    return rocksdict.Rdict(str(path), options, access_type=rocksdict.AccessType.read_only(False))
+
+
+@contextmanager
+def _translated(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except StateError:
+        raise
+    except Exception as error:
+        if type(error) is not Exception and not isinstance(error, OSError):  # rocksdict raises plain Exceptions
+            raise
+        cause = str(error)
+        if "No space left" in cause or "quota" in cause or "File too large" in cause:
+            cause = f"the disk is full ({cause}). The last checkpoint is intact: make room and start again"
+        elif "Corruption" in cause or "No such file" in cause:
+            cause = f"it is damaged ({cause}). {REBUILD_HINT}"
+        raise StateError(f"cannot {action} the state in {path}: {cause}") from None

@@ -1,0 +1,156 @@
+"""A classifier that picks one of many classes."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from streameval.core import metrics as m
+from streameval.core.config import Positive
+from streameval.core.errors import Rejection
+from streameval.core.metrics import Sample
+from streameval.core.values import Kind, absent
+from streameval.stats.arrays import Array, run_starts, unpack
+from streameval.stats.calibration import surprise
+from streameval.stats.confusion import ratio
+from streameval.stats.profile import Profile
+from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
+from streameval.tasks import scoring
+from streameval.tasks.base import Task
+from streameval.tasks.classes import many
+from streameval.tasks.classes.codes import CLASS_BITS, Classes
+
+_UNRANKED = 1 << CLASS_BITS
+
+
+class MulticlassConfig(scoring.ScoredConfig, kw_only=True):
+    classes: list[str] = []
+    top_k: list[Positive] = []
+    beta: list[scoring.Beta] = []
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        many.check_classes(self.classes, self.max_classes)
+
+
+class Multiclass(Task[MulticlassConfig]):
+    """A prediction's payload is its class code in two bytes, then its packed scores. A label's is its class code."""
+
+    config_type = MulticlassConfig
+    prediction_fields: ClassVar[dict[str, Kind]] = {"scores": "structure", "prediction": "name"}
+    label_kind = "name"
+    floors = ("accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
+
+    def __init__(self, config: MulticlassConfig, classes: Classes) -> None:
+        super().__init__(config, classes)
+        self._scores = many.ScoreReader(config, config.classes, classes)
+
+    def read_prediction(self, *values: Any) -> bytes:
+        raw_scores, stated = values
+        scores = self._scores.read({} if absent(raw_scores) else raw_scores)
+        if not absent(stated):
+            code = self.classes.code(stated, "prediction", self.config)
+        elif len(scores):
+            code = int(scores["code"][scores["score"].argmax()])
+        else:
+            raise Rejection("is missing or empty, and there is no `prediction`", "scores", "missing_field")
+        return code.to_bytes(2, "little") + scores.tobytes()
+
+    def read_label(self, value: Any) -> int:
+        return self.classes.code(value, "label", self.config)
+
+    def label_array(self, payloads: list[Any]) -> Array:
+        return np.array(payloads, np.int64)
+
+    def summarise_predictions(self, rows: Rows) -> Tables:
+        predicted, scores, owners = _unpacked(rows)
+        starts = run_starts(owners)
+        top = np.maximum.reduceat(scores["score"], starts)
+        ones, capacity = np.ones((1, len(top)), np.int8), (self.config.buckets, 0)
+        by_score = rows.items(owners[starts]).histograms(0, top, ones, capacity, self.config.probability)
+        return {"predicted": rows.count(predicted), "predicted_scores": by_score}
+
+    def summarise_pairs(self, rows: Rows) -> Tables:
+        predicted, scores, owners = _unpacked(rows)
+        tables: Tables = {PAIRS: rows.count(many.matrix_keys(rows.labels, predicted))}
+        starts = run_starts(owners)
+        rows, values = rows.take(owners[starts]), scores["score"]
+        owners = np.repeat(np.arange(len(rows)), np.diff(starts, append=len(owners)))
+        hits = scores["code"] == rows.labels[owners]
+        true_at = np.full(len(rows), -1)
+        true_at[owners[hits]] = np.flatnonzero(hits)
+        truth = np.where(true_at >= 0, values[true_at], 0.0)
+        # Among equal scores the class listed later ranks higher, as in scikit-learn's top-k accuracy.
+        ahead = (values > truth[owners]) | ((values == truth[owners]) & (np.arange(len(values)) > true_at[owners]))
+        tables["ranks"] = rows.count(np.where(true_at >= 0, np.bincount(owners[ahead], minlength=len(rows)), _UNRANKED))
+        positives, capacity = (rows.labels, np.arange(len(rows))), self.classes.capacity(self.config)
+        tables |= many.ranking_tables(rows, scores, owners, hits, positives, capacity, self.config.probability)
+        if self.config.probability:
+            squared_errors = np.bincount(owners, (values - hits) ** 2, len(rows)) + (true_at < 0)
+            tables |= scoring.loss_tables(rows, squared_errors, surprise(truth))
+            top = np.maximum.reduceat(values, starts)
+            first_top = np.minimum.reduceat(
+                np.where(values == top[owners], np.arange(len(values)), len(values)), starts
+            )
+            tables["calibration"] = scoring.calibration_table(rows, top, first_top == true_at)
+        return tables
+
+    def report(self, summary: SeriesSummary) -> Iterator[Sample]:
+        tally = self._tally(summary)
+        pooled, names = tally.pooled(), self.classes.names
+        pairs = pooled.tp + pooled.fn
+        yield m.ACCURACY(pooled.recall)
+        recalls = [confusion.recall for confusion in tally.by_class().values() if confusion.recall is not None]
+        yield m.BALANCED_ACCURACY(ratio(sum(recalls), len(recalls)))
+        yield m.MCC(_matthews(tally))
+        yield from many.report_averages(tally, self.config.beta)
+        ranks = summary.counts("ranks")
+        for k in dict.fromkeys(self.config.top_k):
+            within = int(ranks.counts[0, ranks.keys < min(k, _UNRANKED)].sum())
+            yield m.TOP_K_ACCURACY(ratio(within, int(ranks.counts.sum())), k=str(k))
+        yield from scoring.report_calibration(summary)
+        if summary.is_whole:
+            yield from scoring.report_interval(m.ACCURACY, pooled.recall, pairs)
+            yield from many.report_each_class(tally, names)
+            yield from many.report_matrix(summary.counts(PAIRS), names)
+            yield from many.Rankings(summary).report(names)
+
+    def profile(self, summary: SeriesSummary) -> Profile:
+        profile = Profile(summary.total(PAIRS), summary.total(PREDICTIONS))
+        profile.scores = summary.histograms("predicted_scores", 1).buckets()
+        profile.classes = many.named_counts(summary.counts("predicted"), self.classes.names)
+        pooled = self._tally(summary).pooled()
+        profile.add_share("accuracy", pooled.recall, profile.pairs)
+        scoring.profile_confusion(profile, pooled)
+        scoring.profile_ranking(profile, many.Rankings(summary).pooled())
+        return profile
+
+    def details(self, summary: SeriesSummary) -> dict[str, Any]:
+        names = self.classes.names
+        return many.Rankings(summary).details(names) | {"confusion": many.matrix_details(summary.counts(PAIRS), names)}
+
+    def headline(self) -> list[Sample]:
+        averaged = (m.F1, m.PRECISION, m.RECALL, m.ROC_AUC, m.AVERAGE_PRECISION)
+        return [m.ACCURACY(None), *(metric(None, average="macro") for metric in averaged)]
+
+    def meaning(self) -> dict[str, Any]:
+        return {"score_type": self.config.score_type}
+
+    def _tally(self, summary: SeriesSummary) -> many.Tally:
+        actual, predicted, counts = many.matrix_cells(summary.counts(PAIRS))
+        right, size = actual == predicted, len(self.classes.codes)
+        sides = ((actual, right), (predicted, ~right), (actual, ~right))
+        return many.Tally(*(np.bincount(codes, counts * kept, size).astype(np.int64) for codes, kept in sides))
+
+
+def _unpacked(rows: Rows) -> tuple[Array, Array, Array]:
+    predicted = np.frombuffer(b"".join([payload[:2] for payload in rows.predictions]), "<i2")
+    return predicted, *unpack([payload[2:] for payload in rows.predictions], many.SCORE)
+
+
+def _matthews(tally: many.Tally) -> float | None:
+    actual, predicted = (tally.tp + tally.fn).astype(float), (tally.tp + tally.fp).astype(float)
+    pairs = actual.sum()
+    spread = (pairs**2 - predicted @ predicted) * (pairs**2 - actual @ actual)
+    return ratio(float(tally.tp.sum() * pairs - actual @ predicted), math.sqrt(max(spread, 0)))

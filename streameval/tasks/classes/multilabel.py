@@ -1,0 +1,124 @@
+"""A classifier that picks any number of many classes."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from streameval.core import metrics as m
+from streameval.core.errors import Rejection
+from streameval.core.metrics import Sample
+from streameval.core.values import Kind, absent, kind_of
+from streameval.stats.arrays import unpack
+from streameval.stats.calibration import surprise
+from streameval.stats.confusion import ratio
+from streameval.stats.counts import Counts
+from streameval.stats.profile import Profile
+from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
+from streameval.tasks import scoring
+from streameval.tasks.base import Task
+from streameval.tasks.classes import many
+from streameval.tasks.classes.codes import CLASS_BITS, Classes
+
+_CODE = np.dtype("<i2")
+
+
+class MultilabelConfig(scoring.ThresholdConfig, kw_only=True):
+    classes: list[str] = []
+    beta: list[scoring.Beta] = []
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        many.check_classes(self.classes, self.max_classes)
+
+
+class Multilabel(Task[MultilabelConfig]):
+    """A prediction's payload is its packed scores. A label's is its sorted class codes."""
+
+    config_type = MultilabelConfig
+    prediction_fields: ClassVar[dict[str, Kind]] = {"scores": "structure"}
+    label_kind = "structure"
+    floors = ("accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
+
+    def __init__(self, config: MultilabelConfig, classes: Classes) -> None:
+        super().__init__(config, classes)
+        self._scores = many.ScoreReader(config, config.classes, classes)
+
+    def read_prediction(self, *values: Any) -> bytes:
+        if absent(values[0]):
+            raise Rejection("is missing", "scores", "missing_field")
+        return self._scores.read(values[0]).tobytes()
+
+    def read_label(self, value: Any) -> bytes:
+        if not isinstance(value, list):
+            raise Rejection(f"should be a list of classes, but is {kind_of(value)}", "label")
+        listed = self.config.classes
+        if len(value) == len(listed) > 2 and all(item in (0, 1) for item in value):
+            raise Rejection("looks like a row of 0/1 flags; send the names of the classes that apply", "label")
+        return np.array(sorted({self.classes.code(item, "label", self.config) for item in value}), _CODE).tobytes()
+
+    def summarise_predictions(self, rows: Rows) -> Tables:
+        scores, owners = unpack(rows.predictions, many.SCORE)
+        items, ones = rows.items(owners), np.ones((1, len(owners)), np.int8)
+        by_score = items.histograms(0, scores["score"], ones, (self.config.buckets, 0), self.config.probability)
+        flagged = scores["score"] >= self.config.cut
+        return {"predicted": items.count(scores["code"], [flagged]), "predicted_scores": by_score}
+
+    def summarise_pairs(self, rows: Rows) -> Tables:
+        scores, owners = unpack(rows.predictions, many.SCORE)
+        codes, label_owners = unpack(rows.labels, _CODE)
+        values, items = scores["score"], rows.items(owners)
+        hits = np.isin(owners << CLASS_BITS | scores["code"], label_owners << CLASS_BITS | codes)
+        flagged = values >= self.config.cut
+        found, false_alarms = hits & flagged, ~hits & flagged
+        labelled = np.bincount(label_owners, minlength=len(rows))
+        mistakes = labelled - np.bincount(owners, found * 1 - false_alarms, len(rows))
+        tally = [
+            items.count(scores["code"], (found, false_alarms, 0)),
+            rows.items(label_owners).count(codes, (0, 0, 1)),
+        ]
+        tables: Tables = {PAIRS: rows.count(0, (1, mistakes == 0)), "tally": Counts.merge(tally)}
+        capacity, probability = self.classes.capacity(self.config), self.config.probability
+        tables |= many.ranking_tables(rows, scores, owners, hits, (codes, label_owners), capacity, probability)
+        if probability:
+            tables |= scoring.loss_tables(items, (values - hits) ** 2, surprise(np.where(hits, values, 1 - values)))
+            tables["calibration"] = scoring.calibration_table(items, values, hits)
+        return tables
+
+    def report(self, summary: SeriesSummary) -> Iterator[Sample]:
+        tally, names = self._tally(summary), self.classes.names
+        pairs, all_right = summary.counts(PAIRS, 2).dense(1)[:, 0].tolist()
+        yield m.ACCURACY(ratio(all_right, pairs))
+        yield from many.report_averages(tally, self.config.beta)
+        yield from scoring.report_calibration(summary)
+        if summary.is_whole:
+            yield from scoring.report_interval(m.ACCURACY, ratio(all_right, pairs), pairs)
+            yield from many.report_each_class(tally, names)
+            yield from many.Rankings(summary).report(names)
+
+    def profile(self, summary: SeriesSummary) -> Profile:
+        pairs, all_right = summary.counts(PAIRS, 2).dense(1)[:, 0].tolist()
+        profile = Profile(pairs, summary.total(PREDICTIONS))
+        profile.scores = summary.histograms("predicted_scores", 1).buckets()
+        profile.classes = many.named_counts(summary.counts("predicted"), self.classes.names)
+        profile.add_share("accuracy", ratio(all_right, pairs), pairs)
+        scoring.profile_confusion(profile, self._tally(summary).pooled())
+        scoring.profile_ranking(profile, many.Rankings(summary).pooled())
+        return profile
+
+    def details(self, summary: SeriesSummary) -> dict[str, Any]:
+        return many.Rankings(summary).details(self.classes.names)
+
+    def headline(self) -> list[Sample]:
+        micro = [metric(None, average="micro") for metric in (m.F1, m.PRECISION, m.RECALL)]
+        return [*micro, *(metric(None, average="macro") for metric in (m.F1, m.ROC_AUC, m.AVERAGE_PRECISION))]
+
+    def meaning(self) -> dict[str, Any]:
+        return {"score_type": self.config.score_type}
+
+    def counting(self) -> dict[str, Any]:
+        return {"threshold": self.config.cut}
+
+    def _tally(self, summary: SeriesSummary) -> many.Tally:
+        found, false_alarms, labelled = summary.counts("tally", 3).dense(len(self.classes.codes))
+        return many.Tally(found, false_alarms, labelled - found)

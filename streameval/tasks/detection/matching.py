@@ -1,0 +1,124 @@
+"""From images' boxes to tables of hits and misses. After this no box is needed, so the windows keep none."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streameval.stats import boxes
+from streameval.stats.arrays import Array, ranks_in_runs, unpack
+from streameval.stats.counts import Counts
+from streameval.stats.histogram import Histograms
+from streameval.stats.summary import PAIRS, Rows, Tables
+from streameval.stats.sums import to_fixed
+from streameval.tasks.classes.codes import CLASS_BITS
+from streameval.tasks.classes.many import BACKGROUND, matrix_keys
+from streameval.tasks.detection.records import DETECTION, OBJECT, DetectionConfig
+
+COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+AREAS = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
+RECALL_DEPTHS = (1, 10)
+"""COCO also reports recall with only this many detections for each class of an image."""
+
+_MAX_WORK = 2_000_000
+
+
+def detail(area: int, code: int = 0) -> int:
+    """The key of one class in one range of areas."""
+    return area << CLASS_BITS | code
+
+
+def in_parts(rows: Rows) -> Iterator[Rows]:
+    """Runs of images small enough that all their pairs of boxes fit in memory at once."""
+    detections = np.fromiter(map(len, rows.predictions), np.int64) // DETECTION.itemsize
+    objects = np.fromiter(map(len, rows.labels), np.int64) // OBJECT.itemsize
+    parts = (detections * (objects + 10)).cumsum() // _MAX_WORK
+    return (rows.take(parts == part) for part in np.unique(parts))
+
+
+class Matching:
+    def __init__(self, rows: Rows, config: DetectionConfig) -> None:
+        self._rows, self._config = rows, config
+        self._is_coco = config.protocol == "coco"
+        self._detections, self._images = unpack(rows.predictions, DETECTION)
+        self._objects, self._object_images = unpack(rows.labels, OBJECT)
+        self._groups = self._images << CLASS_BITS | self._detections["code"]
+        crowds = self._objects["crowd"]
+        # The last threshold is the working one. An overlap of exactly 1 is within rounding of identical boxes.
+        self._working = min(config.iou_threshold, 1 - 1e-10)
+        thresholds = np.append(COCO_THRESHOLDS if self._is_coco else [], self._working)
+        limits = np.array(list(AREAS.values())[: None if self._is_coco else 1])
+        self._ignored = crowds[:, None] | _outside(self._objects["area"], limits)
+        object_groups = self._object_images << CLASS_BITS | self._objects["code"]
+        self._found = self._overlaps(slice(None), self._groups, slice(None), object_groups, thresholds.min())
+        if self._is_coco:
+            self._matches = boxes.match_greedily(self._found, self._groups, thresholds, self._ignored, crowds)
+        else:
+            self._matches = boxes.match_best_only(self._found, len(self._groups), crowds)
+        # An unmatched detection indexes the extra last row, and so is no hit.
+        counts_as_hit = np.vstack((~self._ignored[self._found.object], np.zeros(len(limits), bool)))
+        self._hits = counts_as_hit[self._matches, np.arange(len(limits))[:, None]]
+        outside = _outside(self._detections["box"][:, 2:].prod(axis=1), limits)
+        self._misses = (self._matches == boxes.UNMATCHED) & ~outside[:, :, None]
+
+    def tables(self, capacities: tuple[int, int]) -> Tables:
+        swept = slice(-1) if self._is_coco else slice(None)
+        ranks, codes = ranks_in_runs(self._groups), self._detections["code"]
+        by_score, recalled = [], []
+        for area in range(self._ignored.shape[1]):
+            rows = self._rows.whole if area else self._rows
+            hits = self._hits[:, area, swept]
+            outcomes = np.hstack((hits, self._misses[:, area, swept]))
+            used = np.flatnonzero(outcomes.any(axis=1))
+            items, keys = rows.items(self._images[used]), detail(area) | codes[used].astype(np.int64)
+            scores, counts = self._detections["score"][used], np.ascontiguousarray(outcomes[used].T, np.int8)
+            by_score.append(items.histograms(keys, scores, counts, capacities, self._config.probability))
+            found = hits[used].sum(axis=1)
+            recalled.append(items.count(keys, (0, *(found * (ranks[used] < n) for n in RECALL_DEPTHS), found)))
+            wanted = (~self._ignored[:, area], 0, 0, 0)
+            recalled.append(
+                rows.items(self._object_images).count(detail(area) | self._objects["code"].astype(np.int64), wanted)
+            )
+        tables: Tables = {PAIRS: self._rows.count(), "boxes": Histograms.merge(by_score)}
+        return tables | {"recalled": Counts.merge(recalled)} | self._working_tables()
+
+    def _working_tables(self) -> Tables:
+        confident = self._detections["score"] >= self._config.cut
+        hits, misses = self._hits[:, 0, -1] & confident, self._misses[:, 0, -1] & confident
+        matches = self._matches[hits, 0, -1]
+        overlap = np.zeros(len(hits))
+        overlap[hits] = self._found.iou[matches]
+        codes = self._detections["code"]
+        working = self._rows.items(self._images).count(codes, (hits, misses, *to_fixed(overlap)))
+
+        missed = ~self._ignored[:, 0]
+        missed[self._found.object[matches]] = False
+        spare, lost = np.flatnonzero(misses), np.flatnonzero(missed)
+        spare = spare[np.lexsort((-self._detections["score"][spare], self._images[spare]))]
+        mistaken_for = self._mistaken_for(spare, lost)
+        unseen = np.setdiff1d(lost, mistaken_for)
+        object_codes = np.append(self._objects["code"], BACKGROUND)
+        actual = np.concatenate((codes[hits], object_codes[mistaken_for], object_codes[unseen]))
+        predicted = np.concatenate((codes[hits], codes[spare], np.full(len(unseen), BACKGROUND)))
+        images = np.concatenate((self._images[hits], self._images[spare], self._object_images[unseen]))
+        return {"working": working, "matrix": self._rows.whole.items(images).count(matrix_keys(actual, predicted))}
+
+    def _mistaken_for(self, spare: Array, lost: Array) -> Array:
+        """For each false positive, the missed object of another class that it lies on, or UNMATCHED."""
+        images = self._images[spare]
+        found = self._overlaps(spare, images, lost, self._object_images[lost], self._working)
+        differs = self._detections["code"][spare[found.detection]] != self._objects["code"][lost[found.object]]
+        found, none = boxes.Overlaps(*(column[differs] for column in found)), np.zeros(len(lost), bool)
+        matches = boxes.match_greedily(found, images, np.array([self._working]), none[:, None], none)[:, 0, 0]
+        objects: Array = np.append(lost[found.object], boxes.UNMATCHED)[matches]
+        return objects
+
+    def _overlaps(
+        self, detections: Array | slice, groups: Array, objects: Array | slice, object_groups: Array, least: float
+    ) -> boxes.Overlaps:
+        ours, theirs = self._detections["box"][detections], self._objects[objects]
+        return boxes.overlaps(ours, groups, theirs["box"], object_groups, theirs["crowd"], least, not self._is_coco)
+
+
+def _outside(areas: Array, limits: Array) -> Array:
+    outside: Array = (areas[:, None] < limits[:, 0]) | (areas[:, None] > limits[:, 1])
+    return outside

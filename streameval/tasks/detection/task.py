@@ -1,0 +1,178 @@
+"""A model that finds boxes in images."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from streameval.core import metrics as m
+from streameval.core.errors import Rejection
+from streameval.core.metrics import Sample
+from streameval.core.values import Kind, absent
+from streameval.stats.arrays import Array, unpack
+from streameval.stats.box_precision import COCO_RECALLS, VOC_2007_RECALLS, box_average_precisions
+from streameval.stats.confusion import ratio
+from streameval.stats.histogram import Buckets, Histograms
+from streameval.stats.profile import COMPARED_RECALLS, Profile
+from streameval.stats.ranking import Bounded, Ranking
+from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Summary, Tables
+from streameval.stats.sums import from_fixed
+from streameval.tasks import scoring
+from streameval.tasks.base import Task
+from streameval.tasks.classes import many
+from streameval.tasks.classes.codes import Classes
+from streameval.tasks.detection.matching import AREAS, COCO_THRESHOLDS, RECALL_DEPTHS, Matching, detail, in_parts
+from streameval.tasks.detection.records import DETECTION, BoxReader, DetectionConfig
+
+_RECALLS = {"coco": COCO_RECALLS, "voc": None, "voc2007": VOC_2007_RECALLS}
+
+
+class Detection(Task[DetectionConfig]):
+    """A payload is an image's packed detections or objects."""
+
+    config_type = DetectionConfig
+    prediction_fields: ClassVar[dict[str, Kind]] = {"detections": "structure"}
+    label_field = "objects"
+    label_kind = "structure"
+    floors = ("mean_average_precision", "precision", "recall", "f1")
+
+    def __init__(self, config: DetectionConfig, classes: Classes) -> None:
+        super().__init__(config, classes)
+        self._reader = BoxReader(config, classes)
+        self._is_coco = config.protocol == "coco"
+        self._thresholds = len(COCO_THRESHOLDS) if self._is_coco else 1
+        self._main_iou = "0.50:0.95" if self._is_coco else f"{config.iou_threshold:.2f}"
+
+    def read_prediction(self, *values: Any) -> bytes:
+        if absent(values[0]):
+            raise Rejection("is missing", "detections", "missing_field")
+        return self._reader.detections(values[0])
+
+    def read_label(self, value: Any) -> bytes:
+        return self._reader.objects(value)
+
+    def summarise_predictions(self, rows: Rows) -> Tables:
+        detections, images = unpack(rows.predictions, DETECTION)
+        items, scores, ones = rows.items(images), detections["score"], np.ones((1, len(images)), np.int8)
+        by_score = items.histograms(0, scores, ones, (self.config.buckets, 0), self.config.probability)
+        return {"predicted": items.count(detections["code"], [scores >= self.config.cut]), "predicted_scores": by_score}
+
+    def summarise_pairs(self, rows: Rows) -> Tables:
+        capacity = self.classes.capacity(self.config)
+        capacities = (capacity, min(capacity, self.config.slice_buckets))
+        return Summary.merge(
+            [Summary(Matching(part, self.config).tables(capacities)) for part in in_parts(rows)]
+        ).tables
+
+    def report(self, summary: SeriesSummary) -> Iterator[Sample]:
+        tally, names = self._tally(summary), self.classes.names
+        pooled = tally.pooled()
+        yield m.PRECISION(pooled.precision)
+        yield m.RECALL(pooled.recall)
+        yield m.F1(pooled.fbeta())
+        overlap = from_fixed(*summary.counts("working", 4).counts[2:].sum(axis=1, dtype=np.int64))
+        yield m.MEAN_IOU(ratio(float(overlap), pooled.tp))
+        for area in range(len(AREAS) if self._is_coco else 1):
+            yield from self._report_area(summary, area)
+        if summary.is_whole:
+            yield from many.report_each_class(tally, names)
+            yield from many.report_matrix(summary.counts("matrix"), names)
+            if (curve := self._pooled_curve(summary)) is not None:
+                for recall, precision in zip(COMPARED_RECALLS[4::5], curve[4::5].tolist(), strict=True):
+                    yield m.PR_CURVE_PRECISION(precision, recall=f"{recall:g}")
+
+    def profile(self, summary: SeriesSummary) -> Profile:
+        profile = Profile(summary.total(PAIRS), summary.total(PREDICTIONS), pr_curve=self._pooled_curve(summary))
+        profile.scores = summary.histograms("predicted_scores", 1).buckets()
+        profile.classes = many.named_counts(summary.counts("predicted"), self.classes.names)
+        scoring.profile_confusion(profile, self._tally(summary).pooled())
+        recalled = self._recalled(summary, 0)
+        if len(recalled):
+            value, slack = self._precisions(summary, 0, recalled).mean(axis=(0, 1)).tolist()
+            # A mean over classes is as uncertain as its rarest classes make it.
+            trials = len(recalled) ** 2 / sum(1 / counts[0] for counts in recalled.values())
+            profile.add_share("mean_average_precision", value, min(trials, profile.pairs), slack)
+        return profile
+
+    def details(self, summary: SeriesSummary) -> dict[str, Any]:
+        names, histograms, recalled = self.classes.names, self._histograms(summary), self._recalled(summary, 0)
+        by_class = {names[code]: self._curves(histograms.buckets(code), counts[0]) for code, counts in recalled.items()}
+        objects = sum(counts[0] for counts in recalled.values())
+        return {
+            "curves": self._curves(histograms.between(0, detail(1)).pooled(), objects) if objects else {},
+            "class_curves": by_class,
+            "confusion": many.matrix_details(summary.counts("matrix"), names),
+        }
+
+    def headline(self) -> list[Sample]:
+        ious = dict.fromkeys((self._main_iou, "0.50") if self._is_coco else (self._main_iou,))
+        swept = [m.MEAN_AVERAGE_PRECISION(None, iou=iou, area="all") for iou in ious]
+        return [*swept, *(metric(None) for metric in (m.PRECISION, m.RECALL, m.F1, m.MEAN_IOU))]
+
+    def meaning(self) -> dict[str, Any]:
+        return {"score_type": self.config.score_type, "box_format": self.config.box_format}
+
+    def counting(self) -> dict[str, Any]:
+        return {"threshold": self.config.cut, "iou_threshold": self.config.iou_threshold, "protocol": self._is_coco}
+
+    def _report_area(self, summary: SeriesSummary, area: int) -> Iterator[Sample]:
+        recalled, name = self._recalled(summary, area), list(AREAS)[area]
+        if not recalled:
+            return
+        precisions = self._precisions(summary, area, recalled)
+        sweeps = {self._main_iou: precisions.mean(axis=(0, 1))}
+        if self._is_coco and name == "all":
+            sweeps |= {"0.50": precisions[:, 0].mean(axis=0), "0.75": precisions[:, 5].mean(axis=0)}
+        for iou, mean in sweeps.items():
+            yield from scoring.report_bounded(m.MEAN_AVERAGE_PRECISION, Bounded(*mean.tolist()), iou=iou, area=name)
+        objects, *found = np.array(list(recalled.values())).T
+        deepest = self.config.max_detections
+        for depth, hits in dict(zip((*RECALL_DEPTHS, deepest), found, strict=True)).items():
+            if depth == deepest or (depth < deepest and self._is_coco and name == "all"):
+                recall = float((hits / objects).mean()) / self._thresholds
+                yield m.MEAN_AVERAGE_RECALL(recall, area=name, max_detections=str(depth))
+        if name == "all":
+            names = self.classes.names
+            for code, value in zip(recalled, precisions[:, :, 0].mean(axis=1).tolist(), strict=True):
+                yield m.CLASS_BOX_AVERAGE_PRECISION(value, **{"class": names[code]})
+
+    def _histograms(self, summary: SeriesSummary) -> Histograms:
+        return summary.histograms("boxes", 2 * self._thresholds)
+
+    @staticmethod
+    def _recalled(summary: SeriesSummary, area: int) -> dict[int, list[int]]:
+        """For each class that has objects of this size: how many, and the hits at each depth."""
+        table = summary.counts("recalled", 4).between(detail(area), detail(area + 1), detail(area))
+        by_class = zip(table.keys.tolist(), table.counts.T.tolist(), strict=True)
+        return {code: counts for code, counts in by_class if counts[0]}
+
+    def _precisions(self, summary: SeriesSummary, area: int, recalled: dict[int, list[int]]) -> Array:
+        """Classes × IoU thresholds × (AP, its bound)."""
+        histograms, recalls = self._histograms(summary), _RECALLS[self.config.protocol]
+        by_class = ((histograms.buckets(detail(area, code)), counts[0]) for code, counts in recalled.items())
+        return np.array([box_average_precisions(buckets, objects, recalls) for buckets, objects in by_class])
+
+    def _tally(self, summary: SeriesSummary) -> many.Tally:
+        size = len(self.classes.codes)
+        hits, misses = summary.counts("working", 4).dense(size)[:2]
+        objects = summary.counts("recalled", 4).between(0, detail(1)).dense(size)[0]
+        return many.Tally(hits, misses, objects - hits)
+
+    def _curves(self, buckets: Buckets, objects: int) -> dict[str, dict[str, list[Any]]]:
+        """The P-R curve at the first IoU threshold: 0.5 for COCO, and `iou_threshold` for VOC."""
+        counts = buckets.counts[[self._thresholds, 0]]
+        used = counts.any(axis=0)
+        ranking = Ranking(Buckets(buckets.low[used], buckets.high[used], counts[:, used]))
+        hits, seen = ranking.true_positives, ranking.true_positives + ranking.false_positives
+        curve = {"threshold": ranking.thresholds, "recall": hits / objects, "precision": hits / seen}
+        return {"pr": {name: values.tolist() for name, values in curve.items()}}
+
+    def _pooled_curve(self, summary: SeriesSummary) -> Array | None:
+        """The best precision at each recall or beyond, over all classes; 0 where that recall is never reached."""
+        objects = sum(counts[0] for counts in self._recalled(summary, 0).values())
+        if not objects:
+            return None
+        curve = self._curves(self._histograms(summary).between(0, detail(1)).pooled(), objects)["pr"]
+        envelope = np.maximum.accumulate([0.0, *curve["precision"][::-1]])[::-1]
+        precisions: Array = envelope[np.searchsorted(curve["recall"], COMPARED_RECALLS - 1e-12)]
+        return precisions

@@ -1,0 +1,128 @@
+import json
+import time
+
+import pytest
+
+from streameval.app.check.ids import why_no_match
+from streameval.app.config.load import load_config
+from streameval.flink.layout import Layout
+from tests.flink.version_1 import FOLDER
+from tests.support.daemon import streameval, write_config
+from tests.support.programs import free_port
+from tests.support.records import monitor_on
+
+
+@pytest.fixture
+def check(broker, tmp_path):
+    def run(predictions, labels, delay=30, flags=(), kafka=None, **keys):
+        monitor, now = monitor_on(broker, 2, **keys), time.time()
+        broker.send(
+            monitor["predictions"], predictions, [now - delay - len(predictions) + n for n in range(len(predictions))]
+        )
+        broker.send(monitor["labels"], labels, [now - len(predictions) + n for n in range(len(labels))])
+        done = streameval("check", "-c", write_config(tmp_path, broker, [monitor], kafka), *flags)
+        assert "Traceback" not in done.stderr
+        return done.returncode, " ".join((done.stdout + done.stderr).split()), monitor
+
+    return run
+
+
+PREDICTIONS = [{"id": f"txn-{n}", "score": 0.25, "site": n % 2} for n in range(20)]
+LABELS = [{"id": f"txn-{n}", "label": 1} for n in range(10)]
+
+
+def test_it_shows_what_it_understood_and_leaves_no_trace(check, broker, client, tmp_path):
+    kafka = {"group_id": f"check-{client}", "client": client}
+    code, text, monitor = check(
+        [*PREDICTIONS, b"{"], [*LABELS, {"id": "txn-99", "label": 0}], kafka=kafka, slices=["site"]
+    )
+    assert code == 0, text
+    for expected in (
+        "20 usable, 0 skipped, 1 rejected",
+        "0.25",
+        "10 of 11 sampled labels find their prediction",
+        "median 30s",
+    ):
+        assert expected in text
+    assert ("Expect at least 3 series" in text, "MB of memory" in text) == (True, True)
+    assert "\\n" not in text
+    assert not (tmp_path / "state").exists()
+    assert max(broker.committed(kafka["group_id"], monitor["labels"], 2)) < 0
+
+
+@pytest.mark.parametrize(
+    ("predictions", "labels", "keys", "expected"),
+    [
+        ([{"txn": 1, "out": {"p": [0.5]}}], LABELS, {}, "the fields there: txn, out.p[0]"),
+        (PREDICTIONS, [{"id": n, "label": 1} for n in range(5)], {}, "the ids differ by a prefix"),
+        (PREDICTIONS, LABELS, {"label_wait": "10s"}, "every label comes after label_wait (10s)"),
+        (PREDICTIONS, [], {}, "there are no labels"),
+    ],
+)
+def test_it_fails_with_the_reason_when_the_daemon_would_be_useless(check, predictions, labels, keys, expected):
+    code, text, _ = check(predictions, labels, **keys)
+    assert (code, expected in text) == (1, True), text
+
+
+def test_labels_find_predictions_older_than_the_recent_sample(check):
+    code, text, _ = check([{"id": f"txn-{n}", "score": 0.5} for n in range(40_000)], LABELS, delay=3600)
+    assert (code, "10 of 10 sampled labels" in text) == (0, True), text
+
+
+def test_it_notices_labels_that_name_classes_in_another_way(check):
+    predictions = [{"id": label["id"], "prediction": "cat"} for label in LABELS]
+    assert "labels have ['1'], and predictions ['cat']" in check(predictions, LABELS, task="multiclass")[1]
+
+
+def test_it_says_when_run_would_refuse_the_stored_state_and_leaves_that_alone(check, daemon, broker, tmp_path):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "state").rglob("*")}
+
+    running = daemon(monitor_on(broker, 1)).ready()
+    assert check(PREDICTIONS, LABELS)[0] == 0
+    assert running.stop() == 0
+    before = files()
+    assert check(PREDICTIONS, LABELS, threshold=0.7)[0] == 0
+    code, text, _ = check(PREDICTIONS, LABELS, score_type="raw", threshold=0.5)
+    assert (code, "`score_type` was probability and is now raw" in text, "--rebuild" in text) == (1, True, True), text
+    assert files() == before
+
+
+def test_offline_needs_no_broker(check):
+    nowhere = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
+    assert check([], [], flags=["--offline"], kafka=nowhere)[0] == 0
+    code, text, _ = check([], [], kafka=nowhere)
+    assert (code, "cannot read the topics of m" in text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("predicted", "labelled", "reason"),
+    [
+        ("AB", "ab", "capitals"),
+        ("42", "42.0", "trailing .0"),
+        ("007", "7", "leading zeros"),
+        ("r/1", "r", "row"),
+        ("t0", "txn-t0", "prefix"),
+        ("a-b-c", "123", "different kinds"),
+        ("12", "34", "look alike"),
+    ],
+)
+def test_the_likely_reason_why_ids_do_not_match(predicted, labelled, reason):
+    assert reason in why_no_match([predicted], [labelled])[0]
+
+
+def test_it_says_whether_flink_writes_counts_for_this_config(broker, tmp_path):
+    monitor = monitor_on(broker, 1, counts_topic=f"{broker.topic()}.counts")
+    broker.send(monitor["predictions"], PREDICTIONS)
+    broker.send(monitor["labels"], LABELS)
+    config = write_config(tmp_path, broker, [monitor])
+    assert "counts does not exist" in streameval("check", "-c", config).stderr
+
+    loaded = load_config(config).monitors[0]
+    key, value = (json.loads(part) for part in (FOLDER / "binary.tsv").read_text().splitlines()[0].split("\t"))
+    broker.topic(1, loaded.counts_topic)
+    for job, code, words in (("other", 1, "made from another config"), (Layout(loaded).job, 0, "would work")):
+        own_key = json.dumps(key | {"monitor": loaded.name, "job": job}).encode()
+        broker.send(loaded.counts_topic, [(own_key, value, None)])
+        done = streameval("check", "-c", config)
+        assert (done.returncode, words in done.stdout + done.stderr) == (code, True)
