@@ -12,7 +12,8 @@ from benchmarks.workload import START
 from streameval.core.times import SECOND
 from streameval.engine.engine import Engine
 from streameval.export.prometheus import render
-from streameval.stats.summary import PAIRS, PREDICTIONS, Rows
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS, PREDICTIONS
 from streameval.store.directory import StateDirectory
 
 _PAIRS_A_SECOND = 20_000

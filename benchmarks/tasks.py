@@ -36,10 +36,14 @@ def _detection(images: int) -> list[tuple[str, ...]]:
     evaluation = coco_evaluation(predictions[:images], labels[:images])
     theirs = cpu_seconds(quietly(lambda: (evaluation.evaluate(), evaluation.accumulate())))
     whole = cpu_seconds(lambda: ingest_and_report(slice(images)))
-    ours = engine.report().windows[0].profiles["default"].shares["mean_average_precision"]
+    overall = {"iou": "0.50:0.95", "area": "all"}.items()
+    ours = {
+        sample.metric.name: sample.value for sample in engine.report().samples() if overall <= sample.labels.items()
+    }
+    value, bound = ours["mean_average_precision"], ours["mean_average_precision_error_bound"]
     refresh = cpu_seconds(lambda: ingest_and_report(slice(images, None)))
     quietly(evaluation.summarize)()
-    print(f"mAP is {ours.value:.6f} with a bound of {ours.slack:.6f}; pycocotools gives {evaluation.stats[0]:.6f}.\n")
+    print(f"mAP is {value:.6f} with a bound of {bound:.6f}; pycocotools gives {evaluation.stats[0]:.6f}.\n")
     timed = {
         "pycocotools, evaluate and accumulate": theirs,
         "ingest from JSON and report": whole,

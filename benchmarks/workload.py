@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.app.config.load import parse_monitor
+from streameval.core.arrays import Array
 from streameval.core.messages import Messages
 from streameval.core.times import SECOND
 from streameval.engine.engine import Engine
-from streameval.stats.arrays import Array
-from streameval.stats.summary import PAIRS, Rows
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS
 from streameval.store.store import MemoryStore, Store
 
 MONITOR = {"name": "bench", "task": "binary", "slices": ["country"]}

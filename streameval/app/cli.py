@@ -117,12 +117,13 @@ def replay(
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False) as progress:
         bar = progress.add_task("reading", visible=False)
-        snapshot = replay_files(
+        engine = replay_files(
             chosen,
             {"predictions": predictions, "labels": labels or predictions},
             as_of,
             lambda done, total: progress.update(bar, completed=done, total=total, visible=total > _LONG_FILES_BYTES),
         )
+    snapshot = engine.report()
     if output is OutputFormat.table:
         _console().print(*tables(snapshot))
     elif output is OutputFormat.json:
@@ -134,7 +135,7 @@ def replay(
     for warning in filter(None, (why_windows_are_empty(snapshot), why_no_class_matches(snapshot))):
         log.warning("%s", warning)
     if reference:
-        save_longest_window(reference, snapshot)
+        save_longest_window(reference, engine)
 
 
 @app.command()

@@ -11,10 +11,9 @@ import numpy as np
 from streameval.core.config import STREAMS, MonitorConfig, Stream
 from streameval.core.errors import ConfigError, Failure
 from streameval.core.messages import Decoded
-from streameval.core.snapshot import Snapshot, WindowReport
+from streameval.core.snapshot import Snapshot
 from streameval.core.times import END, NEVER, Micros, iso, wall_clock
 from streameval.engine.engine import Engine
-from streameval.report.reference import save_reference
 from streameval.sources.files import coco
 from streameval.sources.files.record_file import RecordFile
 from streameval.store.rocks import RocksStore, block_cache
@@ -30,7 +29,7 @@ def replay(
     paths: dict[Stream, Path],
     at: Micros | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Snapshot:
+) -> Engine:
     """No id expires until every row has been read, so the order of the rows does not matter."""
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streameval-"))
@@ -49,7 +48,7 @@ def replay(
             if config.default_label is not None and config.label_wait.micros < END:
                 at = max(at, latest["predictions"] + config.label_wait.micros)
         engine.advance(at)
-        return engine.report()
+        return engine
 
 
 def _read(
@@ -120,7 +119,7 @@ def why_no_pairs(snapshot: Snapshot) -> str | None:
     alone = figures["waiting_records", "predictions", None] + figures["unmatched_total", "predictions", None]
     if accepted["predictions"] > alone:
         return None
-    config = snapshot.task.config
+    config = snapshot.config
     for stream in STREAMS if config.default_label is None else STREAMS[:1]:
         if not accepted[stream]:
             cause = next((f"; one rejection: {note}" for note in snapshot.rejections if note.stream == stream), "")
@@ -132,25 +131,15 @@ def why_no_pairs(snapshot: Snapshot) -> str | None:
 
 
 def why_windows_are_empty(snapshot: Snapshot) -> str | None:
-    longest = _longest_window(snapshot)
-    if _pairs_in(longest):
+    longest = snapshot.longest_window
+    if longest.pairs:
         return None
     return f"no pair lies in the {longest.name} before {iso(snapshot.time)}; give an earlier --at, or a longer window"
 
 
-def save_longest_window(path: Path, snapshot: Snapshot) -> None:
-    longest = _longest_window(snapshot)
-    if not _pairs_in(longest):
+def save_longest_window(path: Path, engine: Engine) -> None:
+    longest = engine.report().longest_window
+    if not longest.pairs:
         raise Failure(f"{path} was not written, since a baseline without pairs would turn the drop alerts off")
-    profiles = {name: one for name, one in longest.profiles.items() if one.predictions or one.pairs}
-    save_reference(path, snapshot.task, profiles)
-    log.info("saved the %s pairs of the window %s to %s", f"{_pairs_in(longest):,}", longest.name, path)
-
-
-def _longest_window(snapshot: Snapshot) -> WindowReport:
-    lengths = [window.micros for window in snapshot.task.config.windows]
-    return snapshot.windows[lengths.index(max(lengths))]
-
-
-def _pairs_in(window: WindowReport) -> int:
-    return sum(profile.pairs for profile in window.profiles.values())
+    engine.save_reference(path)
+    log.info("saved the %s pairs of the window %s to %s", f"{longest.pairs:,}", longest.name, path)

@@ -5,10 +5,10 @@ from bisect import bisect_left
 import numpy as np
 from msgspec import Struct, field
 
+from streameval.core.arrays import Array
 from streameval.core.config import STREAMS, Stream
 from streameval.core.errors import REASONS
 from streameval.core.times import END, SECOND, Micros
-from streameval.stats.arrays import Array
 
 OUTCOMES = ("accepted", "duplicate", "skipped", "rejected")
 DELAY_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 21600, 86400, 259200, 604800, 2592000, 7776000)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, NamedTuple
 
+from streameval.core.arrays import Array
 from streameval.core.errors import Rejection
-from streameval.stats.arrays import Array
 
 Headers = Sequence[tuple[str, bytes | None]]
 

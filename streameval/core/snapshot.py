@@ -1,42 +1,73 @@
-"""A monitor's figures at one moment. Immutable, so any thread may read it."""
+"""A monitor's figures at one moment. Nothing in it changes afterwards, so any thread may read it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from streameval.core.config import MonitorConfig
 from streameval.core.metrics import Sample
 from streameval.core.times import Micros
-from streameval.decode.rejections import RejectionNote
-from streameval.stats.profile import Profile
-from streameval.stats.summary import SeriesSummary
-from streameval.tasks import AnyTask
+
+
+class RejectionNote(NamedTuple):
+    time: float
+    stream: str
+    where: str
+    field: str
+    reason: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {f'`{self.field}`' if self.field else 'the record'} {self.cause} ({self.reason})"
+
+
+class Interval(NamedTuple):
+    """A figure and its 95% interval."""
+
+    value: float
+    lower: float
+    upper: float
+
+
+class ModelReport(NamedTuple):
+    pairs: int
+    intervals: dict[str, Interval]
+    """For every metric that can have a floor or a ceiling."""
+    details: Callable[[], dict[str, Any]]
+    """Works out the curves and the confusion matrix, which are too large to keep ready."""
 
 
 @dataclass(frozen=True, eq=False)
 class WindowReport:
     name: str
     samples: list[Sample]
-    models: dict[str, SeriesSummary]
-    profiles: dict[str, Profile]
+    models: dict[str, ModelReport]
+    comparisons: list[dict[str, Any]]
+
+    @property
+    def pairs(self) -> int:
+        return sum(model.pairs for model in self.models.values())
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    task: AnyTask
+    config: MonitorConfig
     time: Micros
+    headline: list[Sample]
     windows: list[WindowReport]
     stream_samples: list[Sample]
     rejections: list[RejectionNote]
 
     @property
     def monitor(self) -> str:
-        name: str = self.task.config.name
-        return name
+        return self.config.name
+
+    @property
+    def longest_window(self) -> WindowReport:
+        lengths = [window.micros for window in self.config.windows]
+        return self.windows[lengths.index(max(lengths))]
 
     def samples(self) -> Iterator[Sample]:
         for window in self.windows:
             yield from window.samples
         yield from self.stream_samples
-
-    def details(self, window: WindowReport, model: str) -> dict[str, Any]:
-        return self.task.details(window.models[model])

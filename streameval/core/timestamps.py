@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 from msgspec import UNSET
 
+from streameval.core.arrays import Array
 from streameval.core.errors import Rejection
 from streameval.core.times import DAY, SECOND, Micros
 from streameval.core.values import absent, number
-from streameval.stats.arrays import Array
 
 _UNIT_EDGES = np.array([1e11, 1e14, 1e17])  # 1e11 is the year 5138 in seconds, and 1973 in milliseconds
 _MICROS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])

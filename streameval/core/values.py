@@ -10,8 +10,8 @@ from uuid import UUID
 import numpy as np
 from msgspec import UNSET
 
+from streameval.core.arrays import Array
 from streameval.core.errors import Rejection
-from streameval.stats.arrays import Array
 
 Kind = Literal["name", "number", "time", "structure"]
 """What a field holds. Readers of untyped files need it to know what a cell means."""

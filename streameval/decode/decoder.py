@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
+from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import Rejection
 from streameval.core.messages import Decoded, Messages, Rejected
@@ -15,9 +16,8 @@ from streameval.core.times import END, MAX_CLOCK_SKEW, Micros
 from streameval.core.timestamps import read_timestamp, read_uniform_timestamps
 from streameval.core.values import absent, name
 from streameval.decode.extract import AvroReader, Extracted, Extractor
-from streameval.stats.arrays import Array
+from streameval.stats.summary import MISSING
 from streameval.tasks import AnyTask
-from streameval.windows.series import MISSING
 
 DEFAULT_MODEL = "default"
 

@@ -2,27 +2,14 @@
 
 import logging
 from collections import deque
-from typing import NamedTuple
 
-from streameval.core.config import Stream
 from streameval.core.messages import Messages, Rejected
+from streameval.core.snapshot import RejectionNote
 from streameval.core.times import MINUTE, NEVER, SECOND, Micros
 
 log = logging.getLogger(__name__)
 
 _LINES_PER_MINUTE = 20
-
-
-class RejectionNote(NamedTuple):
-    time: float
-    stream: str
-    where: str
-    field: str
-    reason: str
-    cause: str
-
-    def __str__(self) -> str:
-        return f"{self.where}: {f'`{self.field}`' if self.field else 'the record'} {self.cause} ({self.reason})"
 
 
 class RejectionLog:
@@ -32,7 +19,7 @@ class RejectionLog:
         self._minute: Micros = NEVER
         self._in_minute = 0
 
-    def add(self, stream: Stream, rejected: list[Rejected], messages: Messages, wall: Micros) -> None:
+    def add(self, stream: str, rejected: list[Rejected], messages: Messages, wall: Micros) -> None:
         if wall >= self._minute + MINUTE:
             self._minute, self._in_minute = wall, 0
         for position, (at, rejection) in enumerate(rejected):

@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
+from streameval.core.arrays import Array
 from streameval.core.counters import Counters
 from streameval.core.errors import REBUILD_HINT, StateError
 from streameval.core.times import NEVER, Micros
-from streameval.stats.arrays import Array
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Histograms
-from streameval.stats.summary import Summary
+from streameval.stats.summary import CountsTable, HistogramsTable, Summary
 from streameval.store.store import METADATA, PANES, Change, Store, end_of
 from streameval.tasks.classes.codes import Classes
 from streameval.windows.clock import StreamClock
@@ -24,6 +24,7 @@ from streameval.windows.window import Window
 
 _PANE_KEY = struct.Struct(">dq")
 _TABLE_TYPES: dict[str, Any] = {"Counts": Counts, "Histograms": Histograms}
+_HANDLES: dict[str, Any] = {"Counts": CountsTable, "Histograms": HistogramsTable}
 _ARRAY = 1
 
 
@@ -74,7 +75,9 @@ def load_panes(store: Store, window: Window) -> None:
     prefix = _pane_key(window, 0)[:-8]
     for key, value in store.scan(prefix, prefix + b"\xff" * 9):
         tables = _decoded(value, dict[str, tuple[str, dict[str, Any]]])
-        summary = Summary({name: _TABLE_TYPES[kind](**fields) for name, (kind, fields) in tables.items()})
+        summary = Summary(
+            {_HANDLES[kind](name): _TABLE_TYPES[kind](**fields) for name, (kind, fields) in tables.items()}
+        )
         window.add(_PANE_KEY.unpack(key.removeprefix(PANES))[1], summary)
     window.changed.clear()
 
@@ -97,8 +100,11 @@ def _encoded(summary: Summary | None) -> bytes | None:
     if summary is None:
         return None
     tables = {
-        name: (type(table).__name__, {field.name: getattr(table, field.name) for field in dataclasses.fields(table)})
-        for name, table in summary.tables.items()
+        handle.name: (
+            type(table).__name__,
+            {field.name: getattr(table, field.name) for field in dataclasses.fields(table)},
+        )
+        for handle, table in summary.tables.items()
     }
     return msgspec.msgpack.encode(tables, enc_hook=_pack_array)
 

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Collection
+from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from streameval.engine.edits import Edit, compare_settings, settings_of
 from streameval.engine.recount import apply_edit
 from streameval.join.join import Join, Joined
 from streameval.join.rules import Rules
-from streameval.report.reference import load_reference
+from streameval.report.reference import load_reference, save_reference
 from streameval.report.reporter import Reporter
 from streameval.report.stream import report_stream
 from streameval.store.store import Store
@@ -50,7 +51,7 @@ class Engine:
         rules = Rules(config.label_wait.micros, config.memory, by_prediction, default_label)
         self._join = Join(rules, store, state.counters, cache_bytes, state.queue_serials)
         self.panes = Panes(config, self.task, state.series)
-        self._reporter = Reporter(config, self.task, self.panes, load_reference(config, self.task))
+        self._reporter = Reporter(config, load_reference(config, self.task.reference_settings()))
         self._rejections = RejectionLog(config.name)
         self._removed_windows: list[Window] = []
         self._restore_panes(edit)
@@ -109,9 +110,23 @@ class Engine:
         self._store.commit(itertools.chain(entries, reserved))
 
     def report(self, may_be_stale: Collection[str] = ()) -> Snapshot:
-        windows = self._reporter.report(may_be_stale)
+        self.panes.flush()
+        windows = self._reporter.report(
+            self.task.frozen(), self.panes.summaries(may_be_stale), self.state.series.names()
+        )
         stream = report_stream(self.config, self.state)
-        return Snapshot(self.task, self.state.now, windows, stream, list(self._rejections.latest))
+        return Snapshot(
+            self.config, self.state.now, self.task.headline(), windows, stream, list(self._rejections.latest)
+        )
+
+    def save_reference(self, path: Path) -> None:
+        """Each model's profile over the longest window."""
+        self.panes.flush()
+        summary = max(self.panes.windows, key=lambda window: window.length).summary()
+        whole = {name.model: series for series, name in self.state.series.names().items() if not name.slice_by}
+        profiles = {model: self.task.profile(summary.series(series)) for model, series in whole.items()}
+        used = {model: profile for model, profile in profiles.items() if profile.predictions or profile.pairs}
+        save_reference(path, self.task.reference_settings(), used)
 
     def _count(self, joined: Joined) -> None:
         weights = np.ones(len(joined.paired), np.int8)

@@ -7,7 +7,6 @@ from streameval.core import metrics as m
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Snapshot, WindowReport
 from streameval.core.times import END, NEVER, iso
-from streameval.report.compare import compare_with_champion
 
 
 def sample_json(sample: Sample) -> dict[str, Any]:
@@ -18,16 +17,14 @@ def sample_json(sample: Sample) -> dict[str, Any]:
 def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, Any]:
     document = {
         "monitor": snapshot.monitor,
-        "task": snapshot.task.config.task,
+        "task": snapshot.config.task,
         "time": iso(snapshot.time) if NEVER < snapshot.time < END else None,
         "windows": [window.name for window in snapshot.windows],
-        "headline": [{"name": sample.metric.name, "labels": sample.labels} for sample in snapshot.task.headline()],
+        "headline": [{"name": sample.metric.name, "labels": sample.labels} for sample in snapshot.headline],
         "samples": [sample_json(sample) for sample in snapshot.samples()],
         "intervals": [interval for window in snapshot.windows for interval in _intervals_json(window)],
         "comparisons": [
-            {"window": window.name} | comparison
-            for window in snapshot.windows
-            for comparison in compare_with_champion(window.profiles)
+            {"window": window.name} | comparison for window in snapshot.windows for comparison in window.comparisons
         ],
         "rejections": [note._asdict() for note in snapshot.rejections],
     }
@@ -36,16 +33,16 @@ def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, An
 
 def details_json(snapshot: Snapshot, window: str | None = None, model: str | None = None) -> list[dict[str, Any]]:
     return [
-        {"window": report.name, "model": name} | snapshot.details(report, name)
+        {"window": report.name, "model": name} | one.details()
         for report in snapshot.windows
-        for name in report.models
+        for name, one in report.models.items()
         if window in (None, report.name) and model in (None, name)
     ]
 
 
 def concerns_json(snapshot: Snapshot) -> list[dict[str, Any]]:
     """The samples that are past a limit of the monitor's `alerts` at this moment, each with that limit."""
-    alerts, concerns = snapshot.task.config.alerts, []
+    alerts, concerns = snapshot.config.alerts, []
     for window in snapshot.windows:
         for sample in window.samples:
             metric, is_floor = sample.metric, False
@@ -53,7 +50,7 @@ def concerns_json(snapshot: Snapshot) -> list[dict[str, Any]]:
                 is_floor = sample.labels["metric"] in alerts.floors
                 limit = (alerts.floors if is_floor else alerts.ceilings)[sample.labels["metric"]]
             elif metric is m.MEAN_ABSOLUTE_ERROR_RISE:
-                limit = alerts.least_drop * window.profiles[sample.labels["model"]].errors["mean_absolute_error"].value
+                limit = alerts.least_drop * window.models[sample.labels["model"]].intervals["mean_absolute_error"].value
             elif metric is m.PREDICTION_PSI_LOWER:
                 limit = alerts.max_psi
             elif metric in m.DROPS.values():
@@ -67,7 +64,6 @@ def concerns_json(snapshot: Snapshot) -> list[dict[str, Any]]:
 
 def _intervals_json(window: WindowReport) -> Iterator[dict[str, Any]]:
     """The 95% interval of every figure that can have a floor or a ceiling, including those with no gauge for it."""
-    for model, profile in window.profiles.items():
-        for name, figure in (profile.shares | profile.errors).items():
-            ends = dict(zip(("value", "lower", "upper"), map(float, (figure.value, *figure.interval())), strict=True))
-            yield {"name": name, "labels": {"model": model, "window": window.name}} | ends
+    for model, report in window.models.items():
+        for name, interval in report.intervals.items():
+            yield {"name": name, "labels": {"model": model, "window": window.name}} | interval._asdict()

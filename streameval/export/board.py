@@ -36,7 +36,7 @@ class Board:
         self._snapshots[snapshot.monitor] = snapshot
         trend = self._trends[snapshot.monitor]
         if NEVER < snapshot.time < END and (not trend or snapshot.time >= trend[-1][0] + _TREND_STEP):
-            wanted = [(sample.metric, sample.labels.items()) for sample in snapshot.task.headline()]
+            wanted = [(sample.metric, sample.labels.items()) for sample in snapshot.headline]
             metrics = {metric for metric, _ in wanted}
             candidates = (sample for sample in snapshot.samples() if sample.metric in metrics)
             points = [

@@ -102,7 +102,7 @@ class Server:
     def _monitors(self, request: web.Request) -> Any:
         why_not_ready = self._board.why_not_ready()
         return {
-            "monitors": [{"name": name, "task": one.task.config.task} for name, one in self._board.snapshots.items()],
+            "monitors": [{"name": name, "task": one.config.task} for name, one in self._board.snapshots.items()],
             "concerns": {name: concerns_json(one) for name, one in self._board.snapshots.items()},
             "ready": why_not_ready is None,
             "why_not_ready": why_not_ready,

@@ -14,7 +14,6 @@ from streameval.core.counters import OUTCOMES
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Snapshot, WindowReport
 from streameval.core.times import END, NEVER, iso
-from streameval.report.compare import compare_with_champion
 
 _MAX_ROWS = 100
 _PLACE = ("monitor", "model", "window", "slice_by", "slice", "class")
@@ -89,7 +88,7 @@ def _models(title: str, window: WindowReport) -> Table:
 
 
 def _parts(snapshot: Snapshot, window: WindowReport, model: str) -> Iterator[Table]:
-    headline = ["window_pairs", *(_title(sample) for sample in snapshot.task.headline()[:4])]
+    headline = ["window_pairs", *(_title(sample) for sample in snapshot.headline[:4])]
     matrix: defaultdict[str, dict[str, str]] = defaultdict(dict)
     classes: defaultdict[str, dict[str, str]] = defaultdict(dict)
     slices: defaultdict[str, dict[str, str]] = defaultdict(dict)
@@ -113,7 +112,7 @@ def _parts(snapshot: Snapshot, window: WindowReport, model: str) -> Iterator[Tab
 
 
 def _comparisons(window: WindowReport) -> Iterator[RenderableType]:
-    for comparison in compare_with_champion(window.profiles):
+    for comparison in window.comparisons:
         rows = (
             [name, f"{d['value']:+.4f}", f"{d['lower']:+.4f} – {d['upper']:+.4f}", "within noise" * d["within_noise"]]
             for name, d in comparison["differences"].items()

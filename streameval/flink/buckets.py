@@ -8,8 +8,8 @@ import sys
 
 import numpy as np
 
+from streameval.core.arrays import Array
 from streameval.flink.sql import Columns, Sql, case, double
-from streameval.stats.arrays import Array
 from streameval.stats.histogram import order_keys
 
 _MANTISSA_BITS = 52

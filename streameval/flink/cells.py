@@ -11,6 +11,7 @@ from streameval.store.store import Change, Store
 _COUNTERS = b"~"
 _BYTES_PER_CELL = 500
 _PANE_DIGITS = 12
+_PANE_OFFSET = 10**11  # keeps the panes before 1970 positive
 
 
 def key_of(cell: Cell) -> bytes:
@@ -34,10 +35,14 @@ class LastValues:
 
     def replace(self, values: dict[bytes, list[int]]) -> list[list[int]]:
         """Returns the values that these replace, with zeros for a new key."""
-        unseen = [key for key in values if key not in self._changed]
-        stored = dict(zip(unseen, self._store.get(unseen), strict=True)) if unseen else {}
-        known = {key: msgspec.msgpack.decode(value) for key, value in stored.items() if value}
-        before = [self._changed.get(key) or known.get(key) or [0] * len(value) for key, value in values.items()]
+        before = []
+        for (key, value), stored in zip(values.items(), self._store.get(list(values)), strict=True):
+            if key in self._changed:
+                before.append(self._changed[key])
+            elif stored:
+                before.append(msgspec.msgpack.decode(stored))
+            else:
+                before.append([0] * len(value))
         self._changed |= values
         return before
 
@@ -59,4 +64,5 @@ class LastValues:
 
 
 def _pane_prefix(pane: int) -> bytes:
-    return b"%0*d" % (_PANE_DIGITS, pane + 10**11)
+    """Digits of a fixed width, so that keys sort as their panes do."""
+    return str(pane + _PANE_OFFSET).zfill(_PANE_DIGITS).encode()

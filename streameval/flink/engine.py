@@ -54,7 +54,7 @@ class CountsEngine:
 
         self._last = LastValues(store, cache_bytes)
         self.panes = Panes(config, self.task, state.series)
-        self._reporter = Reporter(config, self.task, self.panes, load_reference(config, self.task))
+        self._reporter = Reporter(config, load_reference(config, self.task.reference_settings()))
         self._rejections = RejectionLog(config.name)
         self._removed_windows = [Window(Duration.of(length)) for length in edit.removed_windows]
         self._restore_panes(refill=bool(edit.added_windows))
@@ -104,13 +104,18 @@ class CountsEngine:
         self._store.commit(itertools.chain(self._last.take_changes(self._oldest_pane), reserved))
 
     def report(self, may_be_stale: Collection[str] = ()) -> Snapshot:
-        windows = self._reporter.report(may_be_stale)
+        self.panes.flush()
+        windows = self._reporter.report(
+            self.task.frozen(), self.panes.summaries(may_be_stale), self.state.series.names()
+        )
         stream = [sample for sample in report_stream(self.config, self.state) if sample.metric not in _UNKNOWN_TO_SQL]
         labels = {"monitor": self.config.name, "stream": _COUNTS}
         if unusable := self.state.counters.rejections.get(_COUNTS):
             stream.append(m.RECORDS(sum(unusable.values()), **labels, outcome="rejected"))
             stream += [m.REJECTIONS(count, **labels, reason=reason) for reason, count in unusable.items()]
-        return Snapshot(self.task, self.state.now, windows, stream, list(self._rejections.latest))
+        return Snapshot(
+            self.config, self.state.now, self.task.headline(), windows, stream, list(self._rejections.latest)
+        )
 
     @property
     def _oldest_pane(self) -> Micros:
@@ -128,7 +133,7 @@ class CountsEngine:
     def _reject(self, rejected: list[Rejected], messages: Messages, wall: Micros) -> None:
         for _, rejection in rejected:
             self.state.counters.rejections.setdefault(_COUNTS, dict.fromkeys(REASONS, 0))[rejection.reason] += 1
-        self._rejections.add(_COUNTS, rejected, messages, wall)  # type: ignore[arg-type]
+        self._rejections.add(_COUNTS, rejected, messages, wall)
 
     def _note_arrival(self, counter: Cell, latest: int) -> None:
         arrivals, stream = self.state.clock.last_arrival, counter.label.partition("/")[0]

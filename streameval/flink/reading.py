@@ -10,7 +10,7 @@ from streameval.flink import sql
 from streameval.flink.fields import Fault, Field, epoch_micros
 from streameval.flink.layout import Layout
 from streameval.flink.sql import Columns, Sql, case, literal, text
-from streameval.windows.series import MISSING
+from streameval.stats.summary import MISSING
 
 _EARLIEST = -6 * 10**16
 _SENT = "CAST(sent AS TIMESTAMP(3))"

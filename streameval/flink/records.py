@@ -9,7 +9,8 @@ from streameval.core.errors import Rejection
 from streameval.flink.buckets import is_bucket
 
 VERSION = 1
-COUNTER = "counter"
+COUNTER, PAIR_CELL, PREDICTION_CELL, CLASS_SCORE_CELL = "counter", "pairs", "predictions", "class_scores"
+"""The kinds of cell."""
 NONE = -1
 """The `bits`, `bin` or `rank` of a cell that has none."""
 SUMS = 7

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from streameval.core.arrays import Array
 from streameval.core.times import END, Micros
-from streameval.stats.arrays import Array
 from streameval.store.store import Change, Store, end_of
 
 _CHUNK = 4096

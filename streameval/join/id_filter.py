@@ -4,7 +4,7 @@ from itertools import compress, islice
 
 import numpy as np
 
-from streameval.stats.arrays import Array
+from streameval.core.arrays import Array
 from streameval.store.store import RESERVED, Store
 
 _BITS_SET = 3

@@ -8,6 +8,7 @@ from operator import is_not, itemgetter
 
 import numpy as np
 
+from streameval.core.arrays import Array
 from streameval.core.config import Stream
 from streameval.core.counters import Counters
 from streameval.core.messages import Decoded
@@ -15,7 +16,6 @@ from streameval.core.times import END, NEVER, Micros
 from streameval.join.deadlines import Deadlines
 from streameval.join.entries import Entries
 from streameval.join.rules import NO_ENTRY, Entry, Label, Prediction, Rules, with_label
-from streameval.stats.arrays import Array
 from streameval.store.store import EXPIRY_QUEUE, SETTLING_QUEUE, Change, Store
 
 _IDS_PER_STEP = 20_000

@@ -14,7 +14,6 @@ from streameval.core.errors import ConfigError, Failure
 from streameval.stats.histogram import Buckets
 from streameval.stats.intervals import Mean, Share
 from streameval.stats.profile import Profile
-from streameval.tasks import AnyTask
 
 FORMAT_VERSION = 1
 
@@ -49,7 +48,7 @@ class Reference:
         return next(iter(self._profiles.values())) if len(self._profiles) == 1 else self._profiles.get(model)
 
 
-def save_reference(path: Path, task: AnyTask, profiles: dict[str, Profile]) -> None:
+def save_reference(path: Path, settings: dict[str, Any], profiles: dict[str, Profile]) -> None:
     models = {
         model: {
             field.name: getattr(profile, field.name)
@@ -58,7 +57,7 @@ def save_reference(path: Path, task: AnyTask, profiles: dict[str, Profile]) -> N
         }
         for model, profile in profiles.items()
     }
-    content = {"streameval_reference": FORMAT_VERSION, "settings": _settings(task), "models": models}
+    content = {"streameval_reference": FORMAT_VERSION, "settings": settings, "models": models}
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     try:
         draft.write_bytes(msgspec.json.encode(content, enc_hook=lambda value: value.tolist()))
@@ -67,7 +66,7 @@ def save_reference(path: Path, task: AnyTask, profiles: dict[str, Profile]) -> N
         raise Failure(f"cannot write the reference {path}: {error.strerror}") from None
 
 
-def load_reference(config: MonitorConfig, task: AnyTask) -> Reference | None:
+def load_reference(config: MonitorConfig, settings: dict[str, Any]) -> Reference | None:
     if config.reference is None:
         return None
     place = f"monitor {config.name}: the reference {config.reference}"
@@ -84,14 +83,10 @@ def load_reference(config: MonitorConfig, task: AnyTask) -> Reference | None:
         raise
     except ValueError as error:
         raise ConfigError(f"{place} is damaged, or was not written by `replay --save-reference`: {error}") from None
-    for key, value in _settings(task).items():
+    for key, value in settings.items():
         if file.settings.get(key, value) != value:
             raise ConfigError(f"{place} was made with {key} {file.settings[key]}, not {value}; save it again")
     return Reference(profiles)
-
-
-def _settings(task: AnyTask) -> dict[str, Any]:
-    return {"task": task.config.task, "score_type": task.meaning().get("score_type")} | task.counting()
 
 
 def _profile(model: _Model) -> Profile:

@@ -1,8 +1,8 @@
-"""Interpolated average precision, as COCO and VOC define it, from a histogram of hits and misses."""
+"""Interpolated average precision, as COCO and VOC define it, from a histogram of hits and false alarms."""
 
 import numpy as np
 
-from streameval.stats.arrays import Array
+from streameval.core.arrays import Array
 from streameval.stats.histogram import Buckets
 from streameval.stats.ranking import Bounded
 
@@ -11,16 +11,16 @@ VOC_2007_RECALLS = np.arange(11) / 10
 
 
 def box_average_precisions(buckets: Buckets, objects: int, recalls: Array | None) -> list[Bounded]:
-    """AP at each IoU threshold. The histogram's rows are the hits at each threshold, then the misses at each.
+    """AP at each IoU threshold. The histogram's rows are the hits at each threshold, then the false alarms.
 
     Precision is read at `recalls`, or with None at every hit. A tie is one point of the curve, and any other bucket is
     taken as evenly mixed. The bound covers every order within either, since the reference tools order ties by image.
     """
-    hits, misses = np.split(buckets.counts[:, ::-1].astype(np.float64), 2)
+    hits, false_alarms = np.split(buckets.counts[:, ::-1].astype(np.float64), 2)
     mixed = (buckets.low != buckets.high)[::-1]
-    hits_so_far, misses_so_far = hits.cumsum(axis=1), misses.cumsum(axis=1)
-    worst = _envelope(hits_so_far / np.maximum(hits_so_far + misses_so_far, 1))
-    best = _envelope(hits_so_far / np.maximum(hits_so_far + misses_so_far - misses, 1))
+    hits_so_far, false_alarms_so_far = hits.cumsum(axis=1), false_alarms.cumsum(axis=1)
+    worst = _envelope(hits_so_far / np.maximum(hits_so_far + false_alarms_so_far, 1))
+    best = _envelope(hits_so_far / np.maximum(hits_so_far + false_alarms_so_far - false_alarms, 1))
     results = []
     for row, reached in enumerate(hits_so_far):
         if recalls is None:
@@ -34,8 +34,12 @@ def box_average_precisions(buckets: Buckets, objects: int, recalls: Array | None
             at = reached.searchsorted(wanted)
             wanted, at = wanted[at < len(reached)], at[at < len(reached)]
             weights = np.full(len(at), 1 / len(recalls))
-        misses_then = misses_so_far[row, at] - misses[row, at] * (reached[at] - wanted) / hits[row, at]
-        precisions = np.where(mixed[at], np.maximum(wanted / (wanted + misses_then), worst[row, at]), worst[row, at])
+        false_alarms_then = (
+            false_alarms_so_far[row, at] - false_alarms[row, at] * (reached[at] - wanted) / hits[row, at]
+        )
+        precisions = np.where(
+            mixed[at], np.maximum(wanted / (wanted + false_alarms_then), worst[row, at]), worst[row, at]
+        )
         value, lowest = float(weights @ precisions), float(weights @ worst[row, at])
         highest = float(weights @ np.maximum(best[row, at], precisions))
         results.append(Bounded(value, max(highest - value, value - lowest)))

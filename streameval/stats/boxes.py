@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.stats.arrays import Array, ranks_in_runs, run_starts
+from streameval.core.arrays import Array, ranks_in_runs, run_starts
 
 UNMATCHED = -1
 

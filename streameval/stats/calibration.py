@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streameval.stats.arrays import Array
+from streameval.core.arrays import Array
 from streameval.stats.histogram import Buckets
 
 BINS = 10

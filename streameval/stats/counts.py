@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from streameval.stats.arrays import Array, distinct, narrowed
+from streameval.core.arrays import Array, distinct, narrowed
 
 
 @dataclass(frozen=True, slots=True)

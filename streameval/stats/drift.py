@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.stats.arrays import Array
+from streameval.core.arrays import Array
 from streameval.stats.histogram import Buckets
 from streameval.stats.intervals import Z_PROOF
 

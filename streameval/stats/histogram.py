@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streameval.stats.arrays import Array, distinct, narrowed
+from streameval.core.arrays import Array, distinct, narrowed
 
 _HALF_BITS = int(np.float64(0.5).view(np.int64))
 _NEW_GROUP = 65

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streameval.stats.arrays import Array
+from streameval.core.arrays import Array
 from streameval.stats.calibration import isotonic_curve
 from streameval.stats.histogram import Buckets
 from streameval.stats.intervals import Mean, Share

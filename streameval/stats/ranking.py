@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.stats.arrays import Array
+from streameval.core.arrays import Array
 from streameval.stats.histogram import Buckets
 
 _EXACT_HARMONICS = np.append(0.0, np.cumsum(1 / np.arange(1, 257)))
@@ -73,12 +73,12 @@ class Ranking:
         if not mixed.any():
             return Bounded(float(exact / self.positives), 0.0)
         positive, negative = self.positive[mixed], self.negative[mixed]
-        hits_before, misses_before = self.true_positives[mixed] - positive, self.false_positives[mixed] - negative
-        before, size = hits_before + misses_before, positive + negative
+        hits_before, false_alarms_before = self.true_positives[mixed] - positive, self.false_positives[mixed] - negative
+        before, size = hits_before + false_alarms_before, positive + negative
         slope = (positive - 1) / np.maximum(size - 1, 1)
         shuffled = positive / size * (slope * size + (hits_before + 1 - slope * (before + 1)) * _harmonic(before, size))
         best = positive * (hits_before + positive) / (before + positive)
-        worst = positive - (misses_before + negative) * _harmonic(before + negative, positive)
+        worst = positive - (false_alarms_before + negative) * _harmonic(before + negative, positive)
         bound = max(best.sum() - shuffled.sum(), shuffled.sum() - worst.sum(), 0.0)
         return Bounded(float((exact + shuffled.sum()) / self.positives), float(bound / self.positives))
 
@@ -95,17 +95,19 @@ class Ranking:
         wanted = np.maximum(np.ceil(recalls * self.positives - 1e-9), 1)
         at = self.true_positives.searchsorted(wanted)
         hits = np.where(self.mixed[at], wanted, self.true_positives[at])
-        misses = self.false_positives[at] - self.negative[at] * (self.true_positives[at] - hits) / self.positive[at]
-        precisions: Array = hits / (hits + misses)
+        false_alarms = (
+            self.false_positives[at] - self.negative[at] * (self.true_positives[at] - hits) / self.positive[at]
+        )
+        precisions: Array = hits / (hits + false_alarms)
         return precisions
 
     def true_positive_rate_at(self, false_positive_rates: Array) -> Array:
         """The height of the ROC curve; where it rises straight up, its top."""
-        misses, hits = np.append(0, self.false_positives), np.append(0, self.true_positives)
+        false_alarms, hits = np.append(0, self.false_positives), np.append(0, self.true_positives)
         wanted = np.round(false_positive_rates * self.negatives, 6)
-        left = misses.searchsorted(wanted, side="right") - 1
-        right = np.minimum(left + 1, len(misses) - 1)
-        share = (wanted - misses[left]) / np.maximum(misses[right] - misses[left], 1)
+        left = false_alarms.searchsorted(wanted, side="right") - 1
+        right = np.minimum(left + 1, len(false_alarms) - 1)
+        share = (wanted - false_alarms[left]) / np.maximum(false_alarms[right] - false_alarms[left], 1)
         rates: Array = (hits[left] + share * (hits[right] - hits[left])) / self.positives
         return rates
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from streameval.stats.arrays import Array
+from streameval.core.arrays import Array
 from streameval.stats.counts import Counts
 
 _LIMB = 26  # bits, which leaves room in an int64 for 2**37 terms

@@ -1,17 +1,19 @@
 """What a task must provide."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind
-from streameval.stats.arrays import Array
 from streameval.stats.profile import Profile
-from streameval.stats.summary import Rows, SeriesSummary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import SeriesSummary, Tables
 from streameval.tasks.classes.codes import Classes
 
 ConfigT = TypeVar("ConfigT", bound=MonitorConfig)
@@ -94,3 +96,13 @@ class Task(ABC, Generic[ConfigT]):
     def counting(self) -> dict[str, Any]:
         """The keys that summaries depend on. A change is followed by a recount."""
         return {}
+
+    def reference_settings(self) -> dict[str, Any]:
+        """The keys that a reference file must have been saved under."""
+        return {"task": self.config.task, "score_type": self.meaning().get("score_type")} | self.counting()
+
+    def frozen(self) -> Self:
+        """A copy that the records read from now on do not change, for reports that other threads read."""
+        frozen = copy.copy(self)
+        frozen.classes = Classes(dict(self.classes.codes), self.classes.overflows)
+        return frozen

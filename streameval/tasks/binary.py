@@ -7,23 +7,27 @@ import numpy as np
 from msgspec import UNSET
 
 from streameval.core import metrics as m
+from streameval.core.arrays import Array
 from streameval.core.config import Positive
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind, absent, name, names_meant_by, number
-from streameval.stats.arrays import Array
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.drift import LEAST_PREDICTIONS
 from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.profile import Profile
 from streameval.stats.ranking import Ranking
-from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS, PREDICTIONS, HistogramsTable, SeriesSummary, Tables
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes.codes import Classes
 
 SIDES = ("negative", "positive")
+SCORES_BY_LABEL = HistogramsTable("scores", 2)
+SCORES_BY_SIDE = HistogramsTable("predicted_scores", 2)
+
 _USUAL_SPELLINGS = (("0", "0.0", "false", "no"), ("1", "1.0", "true", "yes"))
 _LEAST_TO_CALIBRATE = 10
 
@@ -112,15 +116,15 @@ class Binary(Task[BinaryConfig]):
 
     def summarise_predictions(self, rows: Rows) -> Tables:
         sides = rows.predictions[:, 1].astype(np.int8)
-        return {"predicted": rows.count(sides), "predicted_scores": self._by_score(*self._scored(rows, sides))}
+        return {scoring.PREDICTED: rows.count(sides), SCORES_BY_SIDE: self._by_score(*self._scored(rows, sides))}
 
     def summarise_pairs(self, rows: Rows) -> Tables:
         tables: Tables = {PAIRS: rows.count(2 * rows.labels + rows.predictions[:, 1].astype(np.int8))}
         rows, scores, labels = self._scored(rows, rows.labels)
-        tables["scores"] = self._by_score(rows, scores, labels)
+        tables[SCORES_BY_LABEL] = self._by_score(rows, scores, labels)
         if self.config.probability:
             tables |= scoring.loss_tables(rows, (labels - scores) ** 2, surprise(np.abs(1 - labels - scores)))
-            tables["calibration"] = scoring.calibration_table(rows, scores, labels)
+            tables[scoring.CALIBRATION] = scoring.calibration_table(rows, scores, labels)
         return tables
 
     def report(self, summary: SeriesSummary) -> Iterator[Sample]:
@@ -146,7 +150,7 @@ class Binary(Task[BinaryConfig]):
         scoring.profile_confusion(profile, confusion)
         scoring.profile_ranking(profile, Ranking(labelled))
         if not len(_predicted(summary).low):
-            profile.classes = dict(zip(SIDES, summary.counts("predicted").dense(2)[0].tolist(), strict=True))
+            profile.classes = dict(zip(SIDES, summary.counts(scoring.PREDICTED).dense(2)[0].tolist(), strict=True))
         return profile
 
     def report_estimates(self, summary: SeriesSummary, baseline: Profile) -> Iterator[Sample]:
@@ -213,7 +217,7 @@ class Binary(Task[BinaryConfig]):
                 yield m.PRECISION_AT_N(ranking.hits_in_top(n) / n, n=str(n))
                 yield m.RECALL_AT_N(ratio(ranking.hits_in_top(n), ranking.positives), n=str(n))
         yield from scoring.report_curves(ranking)
-        unflagged, flagged = summary.counts("predicted").dense(2)[0].tolist()
+        unflagged, flagged = summary.counts(scoring.PREDICTED).dense(2)[0].tolist()
         yield m.PREDICTED_POSITIVE_RATE(ratio(flagged, flagged + unflagged))
 
 
@@ -222,8 +226,8 @@ def _confusion(summary: SeriesSummary) -> Confusion:
 
 
 def _labelled(summary: SeriesSummary) -> Buckets:
-    return summary.histograms("scores", 2).buckets()
+    return summary.histograms(SCORES_BY_LABEL).buckets()
 
 
 def _predicted(summary: SeriesSummary) -> Buckets:
-    return summary.histograms("predicted_scores", 2).buckets()
+    return summary.histograms(SCORES_BY_SIDE).buckets()

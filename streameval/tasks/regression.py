@@ -9,17 +9,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
+from streameval.core.arrays import Array, ranks_in_runs, unpack
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind, absent, number, number_array
-from streameval.stats.arrays import Array, ranks_in_runs, unpack
 from streameval.stats.counts import Counts
 from streameval.stats.intervals import Mean
 from streameval.stats.profile import Profile
-from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, HistogramsTable, SeriesSummary, Tables
 from streameval.stats.sums import BAND_BITS, exact_squares, exact_sums, read_exact_sums
 from streameval.tasks.base import Task
+
+_PAIRS_AND_UNSCORED = CountsTable(PAIRS.name, 2)
+_PREDICTED_VALUES = HistogramsTable("predicted_values")
+_SUMS = CountsTable("sums", 3)
 
 _VALUE = np.dtype("<f8")
 _LARGEST = 1e50  # the fourth power of an error must still be a float
@@ -51,12 +56,12 @@ class Regression(Task[MonitorConfig]):
         sizes = np.bincount(owners)
         lengths = np.where(sizes == 1, np.bincount(owners, values), np.sqrt(np.bincount(owners, values**2)))
         ones = np.ones((1, len(rows)), np.int8)
-        return {"predicted_values": rows.histograms(0, lengths, ones, (self.config.buckets, 0), probability=False)}
+        return {_PREDICTED_VALUES: rows.histograms(0, lengths, ones, (self.config.buckets, 0), probability=False)}
 
     def summarise_pairs(self, rows: Rows) -> Tables:
         (values, owners), (labels, label_owners) = _unpacked(rows.predictions), _unpacked(rows.labels)
         fits = np.bincount(owners) == np.bincount(label_owners)
-        tables: Tables = {PAIRS: rows.count(0, (fits, ~fits))}
+        tables: Tables = {_PAIRS_AND_UNSCORED: rows.count(0, (fits, ~fits))}
         values, labels = values[fits[owners]], labels[fits[label_owners]]
         rows, owners = rows.take(fits), (fits.cumsum() - 1)[owners[fits[owners]]]
         errors, sizes = values - labels, np.bincount(owners)
@@ -74,13 +79,13 @@ class Regression(Task[MonitorConfig]):
         sums += [_sums(items, first + _LABEL_SQUARED, part) for part in exact_squares(labels)]
         for which, terms in ((_SIZE, np.ones(len(labels))), (_LABEL, labels), (_RESIDUAL, errors**2)):
             sums.append(_sums(items, first + which, terms))
-        return tables | {"sums": Counts.merge(sums)}
+        return tables | {_SUMS: Counts.merge(sums)}
 
     def report(self, summary: SeriesSummary) -> Iterator[Sample]:
-        pairs, unscored = summary.counts(PAIRS, 2).dense(1)[:, 0].tolist()
+        pairs, unscored = summary.counts(_PAIRS_AND_UNSCORED).dense(1)[:, 0].tolist()
         yield m.WINDOW_UNSCORED_PAIRS(unscored)
         if pairs:
-            sums = read_exact_sums(summary.counts("sums", 3))
+            sums = read_exact_sums(summary.counts(_SUMS))
             yield m.MEAN_ABSOLUTE_ERROR(float(sums[_ABSOLUTE] / pairs))
             yield m.MEAN_SQUARED_ERROR(float(sums[_SQUARED] / pairs))
             yield m.ROOT_MEAN_SQUARED_ERROR(math.sqrt(sums[_SQUARED] / pairs))
@@ -90,9 +95,9 @@ class Regression(Task[MonitorConfig]):
 
     def profile(self, summary: SeriesSummary) -> Profile:
         profile = Profile(summary.total(PAIRS), summary.total(PREDICTIONS))
-        profile.scores = summary.histograms("predicted_values", 1).buckets()
+        profile.scores = summary.histograms(_PREDICTED_VALUES).buckets()
         if pairs := profile.pairs:
-            sums = read_exact_sums(summary.counts("sums", 3))
+            sums = read_exact_sums(summary.counts(_SUMS))
             for name, first, second in (
                 ("mean_absolute_error", sums[_ABSOLUTE] / pairs, sums[_ABSOLUTE_SQUARED] / pairs),
                 ("mean_squared_error", sums[_SQUARED] / pairs, sums[_SQUARED_SQUARED] / pairs),

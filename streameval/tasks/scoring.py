@@ -7,20 +7,27 @@ import numpy as np
 from msgspec import Meta
 
 from streameval.core import metrics as m
+from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Metric, Sample
-from streameval.stats.arrays import Array
 from streameval.stats.calibration import bin_of
 from streameval.stats.confusion import Confusion
 from streameval.stats.counts import Counts
 from streameval.stats.intervals import Share
 from streameval.stats.profile import COMPARED_RECALLS, Profile
 from streameval.stats.ranking import Bounded, Ranking
-from streameval.stats.summary import Rows, SeriesSummary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import CountsTable, HistogramsTable, SeriesSummary, Tables
 from streameval.stats.sums import from_fixed, to_fixed
 
 Beta = Annotated[float, Meta(gt=0, le=1e6)]
+
+PREDICTED = CountsTable("predicted")
+"""Predictions by their class."""
+PREDICTED_SCORES = HistogramsTable("predicted_scores")
+LOSSES = CountsTable("losses", 5)
+CALIBRATION = CountsTable("calibration", 4)
 
 _RECALL_STEPS = np.arange(21) / 20
 _FPR_STEPS = np.sort(np.append(_RECALL_STEPS, (0.0001, 0.001, 0.01)))
@@ -54,7 +61,7 @@ class ThresholdConfig(ScoredConfig, kw_only=True):
 
 
 def loss_tables(rows: Rows, squared_errors: Array, log_losses: Array) -> Tables:
-    return {"losses": rows.count(0, (1, *to_fixed(squared_errors), *to_fixed(log_losses)))}
+    return {LOSSES: rows.count(0, (1, *to_fixed(squared_errors), *to_fixed(log_losses)))}
 
 
 def calibration_table(rows: Rows, probabilities: Array, outcomes: Array) -> Counts:
@@ -62,12 +69,12 @@ def calibration_table(rows: Rows, probabilities: Array, outcomes: Array) -> Coun
 
 
 def report_calibration(summary: SeriesSummary) -> Iterator[Sample]:
-    scored, *sums = summary.counts("losses", 5).dense(1)[:, 0]
+    scored, *sums = summary.counts(LOSSES).dense(1)[:, 0]
     if scored:
         yield m.BRIER_SCORE(float(from_fixed(*sums[:2]) / scored))
         yield m.LOG_LOSS(float(from_fixed(*sums[2:]) / scored))
     if scored and summary.is_whole:
-        sizes, outcomes, *expected = summary.counts("calibration", 4).counts.astype(np.int64)
+        sizes, outcomes, *expected = summary.counts(CALIBRATION).counts.astype(np.int64)
         if sizes.sum():
             yield m.CALIBRATION_ERROR(float(np.abs(outcomes - from_fixed(*expected)).sum() / sizes.sum()))
 

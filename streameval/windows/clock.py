@@ -5,9 +5,9 @@ import math
 import numpy as np
 from msgspec import Struct
 
+from streameval.core.arrays import Array
 from streameval.core.config import STREAMS, MonitorConfig, Stream
 from streameval.core.times import END, NEVER, Micros
-from streameval.stats.arrays import Array
 
 
 class Hold(Struct):

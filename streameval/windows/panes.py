@@ -1,15 +1,16 @@
 """The seam between ingestion and reporting: rows go in, and each window's panes hold their summaries."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
 from streameval.core.times import MINUTE, NEVER, Micros
-from streameval.stats.arrays import Array
-from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, Summary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, Summary, Tables, WindowSummary
 from streameval.tasks import AnyTask
 from streameval.windows.series import Names, SeriesIndex
 from streameval.windows.window import Window
@@ -33,7 +34,7 @@ class Panes:
         self.now: Micros = NEVER
         self.route: Callable[[Window, Summary], Summary | None] = lambda window, summary: summary
         """What each window gets of a summary. A recount narrows it to what that window lacks."""
-        self._buffers: dict[str, list[tuple[Array, Rows]]] = {PAIRS: [], PREDICTIONS: []}
+        self._buffers: dict[CountsTable, list[tuple[Array, Rows]]] = {PAIRS: [], PREDICTIONS: []}
         self._buffered_rows = self._buffered_bytes = 0
 
     def add_predictions(self, predictions: Sequence[Sequence[Any]]) -> None:
@@ -46,7 +47,7 @@ class Panes:
         if predictions:
             self._add_stored(PAIRS, times, weights, predictions, labels)
 
-    def add_rows(self, kind: str, times: Array, rows: Rows) -> None:
+    def add_rows(self, kind: CountsTable, times: Array, rows: Rows) -> None:
         self._buffers[kind].append((times, rows))
         self._buffered_rows += len(rows)
         if self._buffered_rows >= _MAX_BUFFERED_ROWS or self._buffered_bytes >= _MAX_BUFFERED_BYTES:
@@ -78,6 +79,16 @@ class Panes:
         for window in self.windows:
             window.advance(self.now)
 
+    def summaries(self, leaving_out: Collection[str] = ()) -> Iterator[WindowSummary]:
+        """With a reference as the baseline, no window needs its `earlier` part."""
+        longest = max((one for one in self.windows if one.is_timed), key=lambda one: one.length, default=None)
+        for window in self.windows:
+            if window.name not in leaving_out:
+                has_earlier = longest and window.length < longest.length and not self._config.reference
+                yield WindowSummary(
+                    window.name, window.summary(), longest.before(window) if longest and has_earlier else None
+                )
+
     def flush(self) -> None:
         for kind, buffer in self._buffers.items():
             if buffer:
@@ -92,7 +103,12 @@ class Panes:
         self.index.forget_before(self.horizon)
 
     def _add_stored(
-        self, kind: str, times: Array, weights: Array, predictions: Sequence[Sequence[Any]], labels: list[Any] | None
+        self,
+        kind: CountsTable,
+        times: Array,
+        weights: Array,
+        predictions: Sequence[Sequence[Any]],
+        labels: list[Any] | None,
     ) -> None:
         live = times >= self.horizon
         if not live.all():
@@ -113,7 +129,7 @@ class Panes:
         label_array = weights if labels is None else self._task.label_array(labels)
         self.add_rows(kind, times, Rows(series, weights, self._task.prediction_array(payloads), label_array))
 
-    def _summarise(self, kind: str, rows: Rows) -> Tables:
+    def _summarise(self, kind: CountsTable, rows: Rows) -> Tables:
         if kind == PREDICTIONS:
             return {PREDICTIONS: rows.count()} | self._task.summarise_predictions(rows)
         return self._task.summarise_pairs(rows)

@@ -5,26 +5,17 @@ A series is 6 bits of slice field (0 for the whole model), 16 of slice value and
 
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
 
+from streameval.core.arrays import Array, distinct
 from streameval.core.times import NEVER, Micros
-from streameval.stats.arrays import Array, distinct
-from streameval.stats.summary import WHOLE_SERIES
+from streameval.stats.summary import MISSING, OTHER, WHOLE_SERIES, SeriesName
 
-OTHER = "__other__"
-MISSING = "__missing__"
 MAX_SLICE_FIELDS = 62
 
 _FIELD_SIZE = WHOLE_SERIES << 16
-
-
-class SeriesName(NamedTuple):
-    model: str
-    slice_by: str = ""
-    slice: str = ""
 
 
 class Names(Struct):

@@ -7,8 +7,8 @@ from itertools import groupby
 import numpy as np
 from sortedcontainers import SortedDict
 
+from streameval.core.arrays import Array
 from streameval.core.times import NEVER, SECOND, Duration, Micros
-from streameval.stats.arrays import Array
 from streameval.stats.summary import WHOLE_SERIES, Summary
 
 PANES_PER_WINDOW = 60

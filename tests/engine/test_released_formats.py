@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 from streameval.engine.checkpoint import TopicPosition
-from streameval.report.reference import save_reference
 from streameval.store.directory import FORMAT_VERSION, StateDirectory
 from tests.support.daemon import Page
 from tests.support.engine import T0, Driven
@@ -52,8 +51,7 @@ def write_archive():
         if task == "binary":
             labels = [{"label": int(rng.random() < fields["score"])} for fields in predictions]
         keys = oracle.keys | {"buckets": 16, "class_buckets": 16}
-        snapshot = Driven(task, **keys).pairs(predictions[30:], labels[30:]).engine.report()
-        save_reference(Path(f"{task}.json"), snapshot.task, snapshot.windows[0].profiles)
+        Driven(task, **keys).pairs(predictions[30:], labels[30:]).engine.save_reference(Path(f"{task}.json"))
         keys |= {"windows": ["1h", "all"], "label_wait": "10m", "slices": ["site"], "reference": f"{task}.json"}
         keys |= {"default_label": []} if task == "multilabel" else {}
         driven = Driven(task, directory.open(task), **keys).pairs(predictions[:10], labels[:10], T0 - 500)

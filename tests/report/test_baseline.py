@@ -8,7 +8,6 @@ from scipy import stats
 from scipy.special import expit
 
 from streameval.core.errors import ConfigError
-from streameval.report.reference import save_reference
 from tests.support.engine import T0, Driven
 from tests.support.oracles import ORACLES, scene
 
@@ -102,8 +101,7 @@ def test_small_samples_do_not_read_as_drift(rng, size):
 
 @pytest.fixture
 def reference(rng, tmp_path):
-    snapshot = Driven().pairs(*binary(rng, 30_000)).engine.report()
-    save_reference(tmp_path / "reference.json", snapshot.task, snapshot.windows[0].profiles)
+    Driven().pairs(*binary(rng, 30_000)).engine.save_reference(tmp_path / "reference.json")
     return tmp_path / "reference.json"
 
 

@@ -37,7 +37,7 @@ def replayed(tmp_path):
             paths[stream] = tmp_path / file
             paths[stream].write_bytes(text if isinstance(text, bytes) else text.encode())
         config = parse_monitor({"name": "m", "task": task, "windows": ["all"]} | keys)
-        return Page(render(replay(config, paths).samples()).decode())
+        return Page(render(replay(config, paths).report().samples()).decode())
 
     return run
 

@@ -174,8 +174,10 @@ function confusionCard(view, details) {
   if (matrix.classes.length <= MOST_CLASSES_IN_MATRIX) {
     return card("confusion", "Confusion", [nameOf(view.model), " · rows are actual, columns predicted"], matrixChart(matrix));
   }
-  const mistakes = matrix.counts.flatMap((row, actual) => row.flatMap((n, predicted) => (n && actual !== predicted ? [{ actual, predicted, n }] : [])));
-  const rows = mistakes
+  const cells = matrix.cells ?? matrix.counts.flatMap((row, actual) => row.flatMap((n, predicted) => (n ? [[actual, predicted, n]] : [])));
+  const rows = cells
+    .map(([actual, predicted, n]) => ({ actual, predicted, n }))
+    .filter(({ actual, predicted }) => actual !== predicted)
     .sort((a, b) => b.n - a.n)
     .slice(0, MOST_ROWS)
     .map(({ actual, predicted, n }) => [nameOf(matrix.classes[actual]), nameOf(matrix.classes[predicted]), count(n)]);

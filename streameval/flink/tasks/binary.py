@@ -5,12 +5,13 @@ from typing import Any
 from streameval.core.errors import Rejection
 from streameval.flink import sql
 from streameval.flink.fields import Fault, Field
-from streameval.flink.records import Cell
+from streameval.flink.records import PAIR_CELL, PREDICTION_CELL, Cell
 from streameval.flink.sql import Columns, Sql, case, text
 from streameval.flink.tasks import counting
 from streameval.flink.tasks.counting import CellsOf, Changes, Counting, Reading
 from streameval.stats.summary import PAIRS, PREDICTIONS, Tables
-from streameval.tasks.binary import SIDES, Binary, BinaryConfig
+from streameval.tasks import scoring
+from streameval.tasks.binary import SCORES_BY_LABEL, SCORES_BY_SIDE, SIDES, Binary, BinaryConfig
 from streameval.tasks.classes.codes import Classes
 
 _NEGATIVE, _POSITIVE = map(text, SIDES)
@@ -45,7 +46,7 @@ class BinaryCounting(Counting):
         return Reading([{"label": self._side(value)}], faults, {"label": "STRING"})
 
     def prediction_cells(self) -> list[CellsOf]:
-        return [CellsOf(PREDICTIONS, prediction="prediction", score="score")]
+        return [CellsOf(PREDICTION_CELL, prediction="prediction", score="score")]
 
     def pair_steps(self) -> list[Columns]:
         outcome = case([(f"label = {_POSITIVE}", "1")], "0")
@@ -54,27 +55,27 @@ class BinaryCounting(Counting):
         return [{"outcome": outcome} | losses]
 
     def pair_cells(self) -> list[CellsOf]:
-        cells = CellsOf(PAIRS, "label", "prediction", "score", is_sliced=True)
+        cells = CellsOf(PAIR_CELL, "label", "prediction", "score", is_sliced=True)
         sums = counting.calibration_sums("squared_error", "log_loss", "outcome", "score")
         return [cells._replace(bin=counting.calibration_bin("score"), sums=sums) if self.probability else cells]
 
     def codes(self, cell: Cell) -> tuple[int, int]:
-        label = cell.label if cell.kind == PAIRS else SIDES[0]
+        label = cell.label if cell.kind == PAIR_CELL else SIDES[0]
         if label not in SIDES or cell.prediction not in SIDES:
             raise Rejection("names a side that is neither positive nor negative")
         return SIDES.index(label), SIDES.index(cell.prediction)
 
     def summarise(self, kind: str, changes: Changes) -> Tables:
         capacities, probability = (self._config.buckets, self._config.slice_buckets), self._config.probability
-        if kind == PREDICTIONS:
+        if kind == PREDICTION_CELL:
             by_score = changes.histograms(0, changes.prediction, capacities, probability)
             return {
                 PREDICTIONS: changes.count(),
-                "predicted": changes.count(changes.prediction),
-                "predicted_scores": by_score,
+                scoring.PREDICTED: changes.count(changes.prediction),
+                SCORES_BY_SIDE: by_score,
             }
         by_score = changes.histograms(0, changes.label, capacities, probability)
-        tables: Tables = {PAIRS: changes.count(2 * changes.label + changes.prediction), "scores": by_score}
+        tables: Tables = {PAIRS: changes.count(2 * changes.label + changes.prediction), SCORES_BY_LABEL: by_score}
         return tables | changes.calibration_tables()
 
     def settings(self) -> list[Any]:

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streameval.core.arrays import Array
 from streameval.flink.buckets import edges
 from streameval.flink.fields import Fault, Field
 from streameval.flink.records import NONE, Cell
 from streameval.flink.sql import Columns, Sql, case, double
-from streameval.stats.arrays import Array
 from streameval.stats.calibration import BINS, EPSILON
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Histograms
 from streameval.stats.summary import DETAIL_BITS, WHOLE_SERIES, Tables
 from streameval.tasks import AnyTask
+from streameval.tasks.scoring import CALIBRATION, LOSSES
 
 
 class Reading(NamedTuple):
@@ -76,7 +77,7 @@ class Changes:
         """From the sums that `calibration_sums` makes."""
         scored = self.take(self.bin != NONE)
         whole = scored.take(scored.series < WHOLE_SERIES)
-        return {"losses": scored.count(0, slice(4)), "calibration": whole.count(whole.bin, slice(4, None))}
+        return {LOSSES: scored.count(0, slice(4)), CALIBRATION: whole.count(whole.bin, slice(4, None))}
 
 
 class Counting(ABC):

@@ -9,21 +9,28 @@ import numpy as np
 from streameval.core.metrics import Sample
 from streameval.flink import sql
 from streameval.flink.fields import Fault, Field
-from streameval.flink.records import NONE, Cell
+from streameval.flink.records import CLASS_SCORE_CELL, NONE, PAIR_CELL, PREDICTION_CELL, Cell
 from streameval.flink.sql import Columns, Sql, case, text
 from streameval.flink.tasks import counting
 from streameval.flink.tasks.counting import CellsOf, Changes, Counting, Reading
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Histograms
 from streameval.stats.profile import Profile
-from streameval.stats.summary import PAIRS, PREDICTIONS, WHOLE_SERIES, SeriesSummary, Tables
-from streameval.tasks.classes.codes import CLASS_BITS, Classes
-from streameval.tasks.classes.many import matrix_keys
-from streameval.tasks.classes.multiclass import Multiclass, MulticlassConfig
+from streameval.stats.summary import (
+    PAIRS,
+    PREDICTIONS,
+    WHOLE_SERIES,
+    CountsTable,
+    HistogramsTable,
+    SeriesSummary,
+    Tables,
+)
+from streameval.tasks import scoring
+from streameval.tasks.classes.codes import Classes
+from streameval.tasks.classes.many import CLASS_SCORES, RANKED, SCORED_ROWS, matrix_keys
+from streameval.tasks.classes.multiclass import RANKS, UNRANKED, Multiclass, MulticlassConfig
 
 MAX_CLASSES = 100
-_CLASS_SCORES = "class_scores"
-_SCORED_ROWS = 1 << CLASS_BITS
 
 
 class MulticlassCounting(Counting):
@@ -60,7 +67,7 @@ class MulticlassCounting(Counting):
         return Reading([{"label": self._class_in(value)}], [("label IS NULL", "missing_field")], {"label": "STRING"})
 
     def prediction_cells(self) -> list[CellsOf]:
-        return [CellsOf(PREDICTIONS, prediction="prediction", score="top_score")]
+        return [CellsOf(PREDICTION_CELL, prediction="prediction", score="top_score")]
 
     def pair_steps(self) -> list[Columns]:
         is_label = {score: f"label = {name}" for score, name in self._scores.items()}
@@ -82,41 +89,39 @@ class MulticlassCounting(Counting):
         return [truth, figures]
 
     def pair_cells(self) -> list[CellsOf]:
-        cells = CellsOf(PAIRS, "label", "prediction", rank="truth_rank", is_sliced=True)
+        cells = CellsOf(PAIR_CELL, "label", "prediction", rank="truth_rank", is_sliced=True)
         if self.probability:
             sums = counting.calibration_sums("squared_error", "log_loss", _count(["best = label"]), "top_score")
             cells = cells._replace(bin=counting.calibration_bin("top_score"), sums=sums)
         each_class = [
-            CellsOf(_CLASS_SCORES, case([(f"label = {name}", text("positive"))], text("negative")), name, score)
+            CellsOf(CLASS_SCORE_CELL, case([(f"label = {name}", text("positive"))], text("negative")), name, score)
             for score, name in self._scores.items()
         ]
         return [cells, *each_class]
 
     def codes(self, cell: Cell) -> tuple[int, int]:
         code = self.task.classes.code
-        label = code(cell.label, "label", self._config) if cell.kind == PAIRS else int(cell.label == "positive")
+        label = code(cell.label, "label", self._config) if cell.kind == PAIR_CELL else int(cell.label == "positive")
         return label, code(cell.prediction, "prediction", self._config)
 
     def summarise(self, kind: str, changes: Changes) -> Tables:
         config = self._config
-        if kind == PREDICTIONS:
+        if kind == PREDICTION_CELL:
             by_score = changes.histograms(0, None, (config.buckets, 0), config.probability)
             return {
                 PREDICTIONS: changes.count(),
-                "predicted": changes.count(changes.prediction),
-                "predicted_scores": by_score,
+                scoring.PREDICTED: changes.count(changes.prediction),
+                scoring.PREDICTED_SCORES: by_score,
             }
-        if kind == _CLASS_SCORES:
+        if kind == CLASS_SCORE_CELL:
             capacities = (self.task.classes.capacity(config), 0)
-            return {
-                _CLASS_SCORES: changes.histograms(changes.prediction, changes.label, capacities, config.probability)
-            }
+            return {CLASS_SCORES: changes.histograms(changes.prediction, changes.label, capacities, config.probability)}
         scored = changes.take(changes.rank != NONE)
         whole = scored.take(scored.series < WHOLE_SERIES)
         tables: Tables = {
             PAIRS: changes.count(matrix_keys(changes.label, changes.prediction)),
-            "ranks": scored.count(np.where(scored.rank < self._deepest_rank, scored.rank, _SCORED_ROWS)),
-            "ranked": Counts.merge([whole.count(_SCORED_ROWS), whole.count(whole.label)]),
+            RANKS: scored.count(np.where(scored.rank < self._deepest_rank, scored.rank, UNRANKED)),
+            RANKED: Counts.merge([whole.count(SCORED_ROWS), whole.count(whole.label)]),
         }
         return tables | changes.calibration_tables()
 
@@ -145,21 +150,21 @@ class _Reconciled(SeriesSummary):
     """Raises the totals in `ranked` to what the histograms hold, so that no class has a negative number unscored."""
 
     def __init__(self, summary: SeriesSummary) -> None:
-        self._summary, self.is_whole = summary, summary.is_whole
+        self._summary, self.series, self.is_whole = summary, summary.series, summary.is_whole
 
-    def histograms(self, name: str, width: int) -> Histograms:
-        return self._summary.histograms(name, width)
+    def histograms(self, handle: HistogramsTable) -> Histograms:
+        return self._summary.histograms(handle)
 
-    def counts(self, name: str, width: int = 1) -> Counts:
-        table = self._summary.counts(name, width)
-        if name != "ranked":
+    def counts(self, handle: CountsTable) -> Counts:
+        table = self._summary.counts(handle)
+        if handle != RANKED:
             return table
         totals = dict(zip(table.keys.tolist(), table.counts[0].tolist(), strict=True))
-        by_class = self.histograms(_CLASS_SCORES, 2)
+        by_class = self.histograms(CLASS_SCORES)
         for code in by_class.groups.tolist():
             negatives, positives = by_class.buckets(code).counts.sum(axis=1).tolist()
             totals[code] = max(totals.get(code, 0), positives)
-            totals[_SCORED_ROWS] = max(totals.get(_SCORED_ROWS, 0), negatives + totals[code])
+            totals[SCORED_ROWS] = max(totals.get(SCORED_ROWS, 0), negatives + totals[code])
         return Counts.of(np.array(list(totals), np.int64), [np.array(list(totals.values()))])
 
 

@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from streameval.core.arrays import Array
 from streameval.core.config import KafkaConfig
 from streameval.core.errors import ConfigError
 from streameval.core.messages import Messages
 from streameval.core.times import Micros
-from streameval.stats.arrays import Array
 
 TIMEOUT_SECONDS = 5.0
 MAX_RECORDS = 10_000

@@ -11,12 +11,12 @@ from statistics import median_low
 from typing import Literal
 
 from streameval.core import metrics as m
+from streameval.core.arrays import Array
 from streameval.core.errors import Unavailable
 from streameval.core.metrics import Sample
 from streameval.core.times import MAX_CLOCK_SKEW, MINUTE, NEVER, SECOND, Micros, wall_clock
 from streameval.engine.checkpoint import TopicPosition
 from streameval.sources.kafka.client import Client, Fetched, Partition, Topic
-from streameval.stats.arrays import Array
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from streameval.core.config import MonitorConfig
 from streameval.core.values import name, names_meant_by
-from streameval.windows.series import OTHER
+from streameval.stats.summary import OTHER
 
 CLASS_BITS = 15
 _BUCKET_BUDGET = 65_536

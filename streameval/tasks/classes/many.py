@@ -6,24 +6,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.core import metrics as m
+from streameval.core.arrays import Array
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Metric, Sample
 from streameval.core.values import kind_of, number_array
-from streameval.stats.arrays import Array
 from streameval.stats.confusion import Confusion
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Buckets
 from streameval.stats.ranking import Bounded, Ranking
-from streameval.stats.summary import Rows, SeriesSummary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import CountsTable, HistogramsTable, SeriesSummary, Tables
 from streameval.tasks import scoring
 from streameval.tasks.classes.codes import CLASS_BITS, Classes
 
 SCORE = np.dtype([("code", "<i2"), ("score", "<f8")])
 MAX_CLASSES_IN_GAUGES = 20
+MAX_CLASSES_IN_FULL_MATRIX = 2048
 BACKGROUND = (1 << CLASS_BITS) - 1
 """The code of no class, in a confusion matrix of boxes."""
 
-_SCORED_ROWS = 1 << CLASS_BITS
+CLASS_SCORES = HistogramsTable("class_scores", 2)
+RANKED = CountsTable("ranked")
+"""The labels of each class among the pairs with scores, and under `SCORED_ROWS` the number of those pairs."""
+SCORED_ROWS = 1 << CLASS_BITS
 
 
 def check_classes(classes: list[str], max_classes: int) -> None:
@@ -68,7 +73,7 @@ class ScoreReader:
 
 
 class Tally(NamedTuple):
-    """Hits, false alarms and misses, indexed by class code."""
+    """True positives, false positives and false negatives, indexed by class code."""
 
     tp: Array
     fp: Array
@@ -127,18 +132,18 @@ def ranking_tables(
     rows, (codes, labelled_rows) = rows.whole, positives
     counts = np.stack((~hits, hits)).astype(np.int8)
     by_score = rows.items(owners).histograms(scores["code"], scores["score"], counts, (capacity, 0), probability)
-    totals = Counts.merge([rows.count(_SCORED_ROWS), rows.items(labelled_rows).count(codes)])
-    return {"class_scores": by_score, "ranked": totals}
+    totals = Counts.merge([rows.count(SCORED_ROWS), rows.items(labelled_rows).count(codes)])
+    return {CLASS_SCORES: by_score, RANKED: totals}
 
 
 class Rankings:
     """A record that gives a class no score ranks last for that class."""
 
     def __init__(self, summary: SeriesSummary) -> None:
-        self._histograms = summary.histograms("class_scores", 2)
-        totals = summary.counts("ranked")
+        self._histograms = summary.histograms(CLASS_SCORES)
+        totals = summary.counts(RANKED)
         self._positives = dict(zip(totals.keys.tolist(), totals.counts[0].tolist(), strict=True))
-        self._rows = self._positives.pop(_SCORED_ROWS, 0)
+        self._rows = self._positives.pop(SCORED_ROWS, 0)
         self.codes = sorted({*self._histograms.groups.tolist(), *self._positives})
 
     def of_class(self, code: int) -> Ranking:
@@ -182,7 +187,10 @@ def matrix_cells(table: Counts) -> tuple[Array, Array, Array]:
 
 
 def matrix_details(table: Counts, names: list[str]) -> dict[str, Any]:
-    """Rows are actual and columns predicted, by class name, with any background last."""
+    """Rows are actual and columns predicted, by class name, with any background last.
+
+    A full matrix grows with the square of the classes, so a large one lists its occupied cells instead.
+    """
     actual, predicted, counts = matrix_cells(table)
     codes = sorted({*actual.tolist(), *predicted.tolist()} - {BACKGROUND}, key=names.__getitem__)
     labels = [names[code] for code in codes]
@@ -190,6 +198,8 @@ def matrix_details(table: Counts, names: list[str]) -> dict[str, Any]:
         codes, labels = [*codes, BACKGROUND], [*labels, "__background__"]
     place = np.zeros(BACKGROUND + 1, np.int64)
     place[codes] = np.arange(len(codes))
+    if len(codes) > MAX_CLASSES_IN_FULL_MATRIX:
+        return {"classes": labels, "cells": np.column_stack((place[actual], place[predicted], counts)).tolist()}
     matrix = np.zeros((len(codes), len(codes)), np.int64)
     np.add.at(matrix, (place[actual], place[predicted]), counts)
     return {"classes": labels, "counts": matrix.tolist()}

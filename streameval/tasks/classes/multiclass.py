@@ -7,21 +7,24 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
+from streameval.core.arrays import Array, run_starts, unpack
 from streameval.core.config import Positive
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind, absent
-from streameval.stats.arrays import Array, run_starts, unpack
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import ratio
 from streameval.stats.profile import Profile
-from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, SeriesSummary, Tables
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
 from streameval.tasks.classes.codes import CLASS_BITS, Classes
 
-_UNRANKED = 1 << CLASS_BITS
+RANKS = CountsTable("ranks")
+"""Pairs by how many classes were scored above their label."""
+UNRANKED = 1 << CLASS_BITS
 
 
 class MulticlassConfig(scoring.ScoredConfig, kw_only=True):
@@ -69,7 +72,7 @@ class Multiclass(Task[MulticlassConfig]):
         top = np.maximum.reduceat(scores["score"], starts)
         ones, capacity = np.ones((1, len(top)), np.int8), (self.config.buckets, 0)
         by_score = rows.items(owners[starts]).histograms(0, top, ones, capacity, self.config.probability)
-        return {"predicted": rows.count(predicted), "predicted_scores": by_score}
+        return {scoring.PREDICTED: rows.count(predicted), scoring.PREDICTED_SCORES: by_score}
 
     def summarise_pairs(self, rows: Rows) -> Tables:
         predicted, scores, owners = _unpacked(rows)
@@ -83,7 +86,7 @@ class Multiclass(Task[MulticlassConfig]):
         truth = np.where(true_at >= 0, values[true_at], 0.0)
         # Among equal scores the class listed later ranks higher, as in scikit-learn's top-k accuracy.
         ahead = (values > truth[owners]) | ((values == truth[owners]) & (np.arange(len(values)) > true_at[owners]))
-        tables["ranks"] = rows.count(np.where(true_at >= 0, np.bincount(owners[ahead], minlength=len(rows)), _UNRANKED))
+        tables[RANKS] = rows.count(np.where(true_at >= 0, np.bincount(owners[ahead], minlength=len(rows)), UNRANKED))
         positives, capacity = (rows.labels, np.arange(len(rows))), self.classes.capacity(self.config)
         tables |= many.ranking_tables(rows, scores, owners, hits, positives, capacity, self.config.probability)
         if self.config.probability:
@@ -93,7 +96,7 @@ class Multiclass(Task[MulticlassConfig]):
             first_top = np.minimum.reduceat(
                 np.where(values == top[owners], np.arange(len(values)), len(values)), starts
             )
-            tables["calibration"] = scoring.calibration_table(rows, top, first_top == true_at)
+            tables[scoring.CALIBRATION] = scoring.calibration_table(rows, top, first_top == true_at)
         return tables
 
     def report(self, summary: SeriesSummary) -> Iterator[Sample]:
@@ -105,9 +108,9 @@ class Multiclass(Task[MulticlassConfig]):
         yield m.BALANCED_ACCURACY(ratio(sum(recalls), len(recalls)))
         yield m.MCC(_matthews(tally))
         yield from many.report_averages(tally, self.config.beta)
-        ranks = summary.counts("ranks")
+        ranks = summary.counts(RANKS)
         for k in dict.fromkeys(self.config.top_k):
-            within = int(ranks.counts[0, ranks.keys < min(k, _UNRANKED)].sum())
+            within = int(ranks.counts[0, ranks.keys < min(k, UNRANKED)].sum())
             yield m.TOP_K_ACCURACY(ratio(within, int(ranks.counts.sum())), k=str(k))
         yield from scoring.report_calibration(summary)
         if summary.is_whole:
@@ -118,8 +121,8 @@ class Multiclass(Task[MulticlassConfig]):
 
     def profile(self, summary: SeriesSummary) -> Profile:
         profile = Profile(summary.total(PAIRS), summary.total(PREDICTIONS))
-        profile.scores = summary.histograms("predicted_scores", 1).buckets()
-        profile.classes = many.named_counts(summary.counts("predicted"), self.classes.names)
+        profile.scores = summary.histograms(scoring.PREDICTED_SCORES).buckets()
+        profile.classes = many.named_counts(summary.counts(scoring.PREDICTED), self.classes.names)
         pooled = self._tally(summary).pooled()
         profile.add_share("accuracy", pooled.recall, profile.pairs)
         scoring.profile_confusion(profile, pooled)

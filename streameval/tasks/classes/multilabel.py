@@ -6,20 +6,23 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
+from streameval.core.arrays import unpack
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind, absent, kind_of
-from streameval.stats.arrays import unpack
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import ratio
 from streameval.stats.counts import Counts
 from streameval.stats.profile import Profile
-from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, SeriesSummary, Tables
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
 from streameval.tasks.classes.codes import CLASS_BITS, Classes
 
+_PAIRS_AND_ALL_RIGHT = CountsTable(PAIRS.name, 2)
+_TALLY = CountsTable("tally", 3)
 _CODE = np.dtype("<i2")
 
 
@@ -62,7 +65,7 @@ class Multilabel(Task[MultilabelConfig]):
         items, ones = rows.items(owners), np.ones((1, len(owners)), np.int8)
         by_score = items.histograms(0, scores["score"], ones, (self.config.buckets, 0), self.config.probability)
         flagged = scores["score"] >= self.config.cut
-        return {"predicted": items.count(scores["code"], [flagged]), "predicted_scores": by_score}
+        return {scoring.PREDICTED: items.count(scores["code"], [flagged]), scoring.PREDICTED_SCORES: by_score}
 
     def summarise_pairs(self, rows: Rows) -> Tables:
         scores, owners = unpack(rows.predictions, many.SCORE)
@@ -77,17 +80,17 @@ class Multilabel(Task[MultilabelConfig]):
             items.count(scores["code"], (found, false_alarms, 0)),
             rows.items(label_owners).count(codes, (0, 0, 1)),
         ]
-        tables: Tables = {PAIRS: rows.count(0, (1, mistakes == 0)), "tally": Counts.merge(tally)}
+        tables: Tables = {_PAIRS_AND_ALL_RIGHT: rows.count(0, (1, mistakes == 0)), _TALLY: Counts.merge(tally)}
         capacity, probability = self.classes.capacity(self.config), self.config.probability
         tables |= many.ranking_tables(rows, scores, owners, hits, (codes, label_owners), capacity, probability)
         if probability:
             tables |= scoring.loss_tables(items, (values - hits) ** 2, surprise(np.where(hits, values, 1 - values)))
-            tables["calibration"] = scoring.calibration_table(items, values, hits)
+            tables[scoring.CALIBRATION] = scoring.calibration_table(items, values, hits)
         return tables
 
     def report(self, summary: SeriesSummary) -> Iterator[Sample]:
         tally, names = self._tally(summary), self.classes.names
-        pairs, all_right = summary.counts(PAIRS, 2).dense(1)[:, 0].tolist()
+        pairs, all_right = summary.counts(_PAIRS_AND_ALL_RIGHT).dense(1)[:, 0].tolist()
         yield m.ACCURACY(ratio(all_right, pairs))
         yield from many.report_averages(tally, self.config.beta)
         yield from scoring.report_calibration(summary)
@@ -97,10 +100,10 @@ class Multilabel(Task[MultilabelConfig]):
             yield from many.Rankings(summary).report(names)
 
     def profile(self, summary: SeriesSummary) -> Profile:
-        pairs, all_right = summary.counts(PAIRS, 2).dense(1)[:, 0].tolist()
+        pairs, all_right = summary.counts(_PAIRS_AND_ALL_RIGHT).dense(1)[:, 0].tolist()
         profile = Profile(pairs, summary.total(PREDICTIONS))
-        profile.scores = summary.histograms("predicted_scores", 1).buckets()
-        profile.classes = many.named_counts(summary.counts("predicted"), self.classes.names)
+        profile.scores = summary.histograms(scoring.PREDICTED_SCORES).buckets()
+        profile.classes = many.named_counts(summary.counts(scoring.PREDICTED), self.classes.names)
         profile.add_share("accuracy", ratio(all_right, pairs), pairs)
         scoring.profile_confusion(profile, self._tally(summary).pooled())
         scoring.profile_ranking(profile, many.Rankings(summary).pooled())
@@ -120,5 +123,5 @@ class Multilabel(Task[MultilabelConfig]):
         return {"threshold": self.config.cut}
 
     def _tally(self, summary: SeriesSummary) -> many.Tally:
-        found, false_alarms, labelled = summary.counts("tally", 3).dense(len(self.classes.codes))
+        found, false_alarms, labelled = summary.counts(_TALLY).dense(len(self.classes.codes))
         return many.Tally(found, false_alarms, labelled - found)

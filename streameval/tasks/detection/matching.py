@@ -1,14 +1,15 @@
-"""From images' boxes to tables of hits and misses. After this no box is needed, so the windows keep none."""
+"""From images' boxes to tables of hits and false alarms. After this no box is needed, so the windows keep none."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from streameval.core.arrays import Array, ranks_in_runs, unpack
 from streameval.stats import boxes
-from streameval.stats.arrays import Array, ranks_in_runs, unpack
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Histograms
-from streameval.stats.summary import PAIRS, Rows, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS, CountsTable, HistogramsTable, Tables
 from streameval.stats.sums import to_fixed
 from streameval.tasks.classes.codes import CLASS_BITS
 from streameval.tasks.classes.many import BACKGROUND, matrix_keys
@@ -19,7 +20,18 @@ AREAS = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "lar
 RECALL_DEPTHS = (1, 10)
 """COCO also reports recall with only this many detections for each class of an image."""
 
+RECALLED = CountsTable("recalled", 4)
+"""For each size and class: the objects, and the hits at each depth."""
+WORKING = CountsTable("working", 4)
+"""For each class, at the working thresholds: hits, false alarms, and the two parts of the hits' summed overlap."""
+MATRIX = CountsTable("matrix")
+
 _MAX_WORK = 2_000_000
+
+
+def boxes_table(config: DetectionConfig) -> HistogramsTable:
+    """For each size and class, by score: the hits at each IoU threshold, then the false alarms at each."""
+    return HistogramsTable("boxes", 2 * (len(COCO_THRESHOLDS) if config.protocol == "coco" else 1))
 
 
 def detail(area: int, code: int = 0) -> int:
@@ -58,7 +70,7 @@ class Matching:
         counts_as_hit = np.vstack((~self._ignored[self._found.object], np.zeros(len(limits), bool)))
         self._hits = counts_as_hit[self._matches, np.arange(len(limits))[:, None]]
         outside = _outside(self._detections["box"][:, 2:].prod(axis=1), limits)
-        self._misses = (self._matches == boxes.UNMATCHED) & ~outside[:, :, None]
+        self._false_alarms = (self._matches == boxes.UNMATCHED) & ~outside[:, :, None]
 
     def tables(self, capacities: tuple[int, int]) -> Tables:
         swept = slice(-1) if self._is_coco else slice(None)
@@ -67,7 +79,7 @@ class Matching:
         for area in range(self._ignored.shape[1]):
             rows = self._rows.whole if area else self._rows
             hits = self._hits[:, area, swept]
-            outcomes = np.hstack((hits, self._misses[:, area, swept]))
+            outcomes = np.hstack((hits, self._false_alarms[:, area, swept]))
             used = np.flatnonzero(outcomes.any(axis=1))
             items, keys = rows.items(self._images[used]), detail(area) | codes[used].astype(np.int64)
             scores, counts = self._detections["score"][used], np.ascontiguousarray(outcomes[used].T, np.int8)
@@ -78,21 +90,21 @@ class Matching:
             recalled.append(
                 rows.items(self._object_images).count(detail(area) | self._objects["code"].astype(np.int64), wanted)
             )
-        tables: Tables = {PAIRS: self._rows.count(), "boxes": Histograms.merge(by_score)}
-        return tables | {"recalled": Counts.merge(recalled)} | self._working_tables()
+        tables: Tables = {PAIRS: self._rows.count(), boxes_table(self._config): Histograms.merge(by_score)}
+        return tables | {RECALLED: Counts.merge(recalled)} | self._working_tables()
 
     def _working_tables(self) -> Tables:
         confident = self._detections["score"] >= self._config.cut
-        hits, misses = self._hits[:, 0, -1] & confident, self._misses[:, 0, -1] & confident
+        hits, false_alarms = self._hits[:, 0, -1] & confident, self._false_alarms[:, 0, -1] & confident
         matches = self._matches[hits, 0, -1]
         overlap = np.zeros(len(hits))
         overlap[hits] = self._found.iou[matches]
         codes = self._detections["code"]
-        working = self._rows.items(self._images).count(codes, (hits, misses, *to_fixed(overlap)))
+        working = self._rows.items(self._images).count(codes, (hits, false_alarms, *to_fixed(overlap)))
 
         missed = ~self._ignored[:, 0]
         missed[self._found.object[matches]] = False
-        spare, lost = np.flatnonzero(misses), np.flatnonzero(missed)
+        spare, lost = np.flatnonzero(false_alarms), np.flatnonzero(missed)
         spare = spare[np.lexsort((-self._detections["score"][spare], self._images[spare]))]
         mistaken_for = self._mistaken_for(spare, lost)
         unseen = np.setdiff1d(lost, mistaken_for)
@@ -100,7 +112,7 @@ class Matching:
         actual = np.concatenate((codes[hits], object_codes[mistaken_for], object_codes[unseen]))
         predicted = np.concatenate((codes[hits], codes[spare], np.full(len(unseen), BACKGROUND)))
         images = np.concatenate((self._images[hits], self._images[spare], self._object_images[unseen]))
-        return {"working": working, "matrix": self._rows.whole.items(images).count(matrix_keys(actual, predicted))}
+        return {WORKING: working, MATRIX: self._rows.whole.items(images).count(matrix_keys(actual, predicted))}
 
     def _mistaken_for(self, spare: Array, lost: Array) -> Array:
         """For each false positive, the missed object of another class that it lies on, or UNMATCHED."""

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct, field
 
+from streameval.core.arrays import Array, ranks_in_runs
 from streameval.core.config import Positive
 from streameval.core.errors import Rejection
-from streameval.stats.arrays import Array, ranks_in_runs
 from streameval.tasks.classes.codes import Classes
 from streameval.tasks.classes.many import check_classes
 from streameval.tasks.scoring import ThresholdConfig

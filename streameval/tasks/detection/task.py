@@ -6,21 +6,23 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
+from streameval.core.arrays import Array, unpack
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind, absent
-from streameval.stats.arrays import Array, unpack
 from streameval.stats.box_precision import COCO_RECALLS, VOC_2007_RECALLS, box_average_precisions
 from streameval.stats.confusion import ratio
 from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.profile import COMPARED_RECALLS, Profile
 from streameval.stats.ranking import Bounded, Ranking
-from streameval.stats.summary import PAIRS, PREDICTIONS, Rows, SeriesSummary, Summary, Tables
+from streameval.stats.rows import Rows
+from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary, Tables
 from streameval.stats.sums import from_fixed
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
 from streameval.tasks.classes.codes import Classes
+from streameval.tasks.detection import matching
 from streameval.tasks.detection.matching import AREAS, COCO_THRESHOLDS, RECALL_DEPTHS, Matching, detail, in_parts
 from streameval.tasks.detection.records import DETECTION, BoxReader, DetectionConfig
 
@@ -55,7 +57,10 @@ class Detection(Task[DetectionConfig]):
         detections, images = unpack(rows.predictions, DETECTION)
         items, scores, ones = rows.items(images), detections["score"], np.ones((1, len(images)), np.int8)
         by_score = items.histograms(0, scores, ones, (self.config.buckets, 0), self.config.probability)
-        return {"predicted": items.count(detections["code"], [scores >= self.config.cut]), "predicted_scores": by_score}
+        return {
+            scoring.PREDICTED: items.count(detections["code"], [scores >= self.config.cut]),
+            scoring.PREDICTED_SCORES: by_score,
+        }
 
     def summarise_pairs(self, rows: Rows) -> Tables:
         capacity = self.classes.capacity(self.config)
@@ -70,21 +75,21 @@ class Detection(Task[DetectionConfig]):
         yield m.PRECISION(pooled.precision)
         yield m.RECALL(pooled.recall)
         yield m.F1(pooled.fbeta())
-        overlap = from_fixed(*summary.counts("working", 4).counts[2:].sum(axis=1, dtype=np.int64))
+        overlap = from_fixed(*summary.counts(matching.WORKING).counts[2:].sum(axis=1, dtype=np.int64))
         yield m.MEAN_IOU(ratio(float(overlap), pooled.tp))
         for area in range(len(AREAS) if self._is_coco else 1):
             yield from self._report_area(summary, area)
         if summary.is_whole:
             yield from many.report_each_class(tally, names)
-            yield from many.report_matrix(summary.counts("matrix"), names)
+            yield from many.report_matrix(summary.counts(matching.MATRIX), names)
             if (curve := self._pooled_curve(summary)) is not None:
                 for recall, precision in zip(COMPARED_RECALLS[4::5], curve[4::5].tolist(), strict=True):
                     yield m.PR_CURVE_PRECISION(precision, recall=f"{recall:g}")
 
     def profile(self, summary: SeriesSummary) -> Profile:
         profile = Profile(summary.total(PAIRS), summary.total(PREDICTIONS), pr_curve=self._pooled_curve(summary))
-        profile.scores = summary.histograms("predicted_scores", 1).buckets()
-        profile.classes = many.named_counts(summary.counts("predicted"), self.classes.names)
+        profile.scores = summary.histograms(scoring.PREDICTED_SCORES).buckets()
+        profile.classes = many.named_counts(summary.counts(scoring.PREDICTED), self.classes.names)
         scoring.profile_confusion(profile, self._tally(summary).pooled())
         recalled = self._recalled(summary, 0)
         if len(recalled):
@@ -101,7 +106,7 @@ class Detection(Task[DetectionConfig]):
         return {
             "curves": self._curves(histograms.between(0, detail(1)).pooled(), objects) if objects else {},
             "class_curves": by_class,
-            "confusion": many.matrix_details(summary.counts("matrix"), names),
+            "confusion": many.matrix_details(summary.counts(matching.MATRIX), names),
         }
 
     def headline(self) -> list[Sample]:
@@ -137,12 +142,12 @@ class Detection(Task[DetectionConfig]):
                 yield m.CLASS_BOX_AVERAGE_PRECISION(value, **{"class": names[code]})
 
     def _histograms(self, summary: SeriesSummary) -> Histograms:
-        return summary.histograms("boxes", 2 * self._thresholds)
+        return summary.histograms(matching.boxes_table(self.config))
 
     @staticmethod
     def _recalled(summary: SeriesSummary, area: int) -> dict[int, list[int]]:
         """For each class that has objects of this size: how many, and the hits at each depth."""
-        table = summary.counts("recalled", 4).between(detail(area), detail(area + 1), detail(area))
+        table = summary.counts(matching.RECALLED).between(detail(area), detail(area + 1), detail(area))
         by_class = zip(table.keys.tolist(), table.counts.T.tolist(), strict=True)
         return {code: counts for code, counts in by_class if counts[0]}
 
@@ -154,9 +159,9 @@ class Detection(Task[DetectionConfig]):
 
     def _tally(self, summary: SeriesSummary) -> many.Tally:
         size = len(self.classes.codes)
-        hits, misses = summary.counts("working", 4).dense(size)[:2]
-        objects = summary.counts("recalled", 4).between(0, detail(1)).dense(size)[0]
-        return many.Tally(hits, misses, objects - hits)
+        hits, false_alarms = summary.counts(matching.WORKING).dense(size)[:2]
+        objects = summary.counts(matching.RECALLED).between(0, detail(1)).dense(size)[0]
+        return many.Tally(hits, false_alarms, objects - hits)
 
     def _curves(self, buckets: Buckets, objects: int) -> dict[str, dict[str, list[Any]]]:
         """The P-R curve at the first IoU threshold: 0.5 for COCO, and `iou_threshold` for VOC."""

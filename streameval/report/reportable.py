@@ -1,0 +1,20 @@
+"""What the report needs of a task."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from streameval.core.metrics import Sample
+from streameval.stats.profile import Profile
+from streameval.stats.summary import SeriesSummary
+
+
+class Reportable(Protocol):
+    """`tasks/base.py` describes each method."""
+
+    def report(self, summary: SeriesSummary) -> Iterator[Sample]: ...
+
+    def profile(self, summary: SeriesSummary) -> Profile: ...
+
+    def report_estimates(self, summary: SeriesSummary, baseline: Profile) -> Iterator[Sample]: ...
+
+    def details(self, summary: SeriesSummary) -> dict[str, Any]: ...
