@@ -14,6 +14,7 @@ lint: .venv/installed
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
+	$(DEV)/lint-imports
 
 test-crash: .venv/installed
 	STREAMEVAL_KILLS=100 $(DEV)/pytest tests/app/daemon/test_crashes.py

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import workload
-from benchmarks.measure import cpu_seconds_at_exit, cpu_seconds_of, paired, print_table, ratio_row, rounds
+from benchmarks.measure import cpu_seconds_at_exit, cpu_seconds_of, medians, print_table, ratio_row, rounds
 from streameval.core.times import HOUR, SECOND, wall_clock
 from tests.support.daemon import Served, write_config
 from tests.support.kafka import Broker
@@ -20,6 +20,11 @@ from tests.support.programs import ROOT
 
 PEERS = Path(__file__).with_name("peers")
 _SCRAPE_SECONDS = 5
+_CLIENTS = ("kafka-python", "confluent")
+_COMPARED = [
+    ("kafka-python", "a bare poll loop"),
+    *((client, peer) for peer in ("the river script", "Quix Streams") for client in _CLIENTS),
+]
 
 
 def _fill(broker: Broker, pairs: int, delay: float) -> dict[str, str]:
@@ -79,13 +84,14 @@ def run(scale: float) -> None:
         def rows() -> Iterator[tuple[str, ...]]:
             for title, delay in (("prompt", 3 * SECOND), ("late", 2 * HOUR)):
                 job = (broker, _fill(broker, pairs, delay), pairs)
-                comparisons = [
-                    ("kafka-python", "a bare poll loop", partial(_script, *job, "poll_loop.py")),
-                    ("confluent", "the river script", partial(_script, *job, "river_script.py", "kafka")),
-                    *([("confluent", "Quix Streams", partial(_quix, *job))] if title == "prompt" else []),
-                ]
-                for client, peer, theirs in comparisons:
-                    figures = paired(partial(_daemon, *job, client), theirs, rounds(scale))
-                    yield ratio_row(f"{client}, {title} labels, beside {peer}", figures)
+                runs = {client: partial(_daemon, *job, client) for client in _CLIENTS}
+                runs["a bare poll loop"] = partial(_script, *job, "poll_loop.py")
+                runs["the river script"] = partial(_script, *job, "river_script.py", "kafka")
+                runs |= {"Quix Streams": partial(_quix, *job)} if title == "prompt" else {}
+                rates = [{name: rate() for name, rate in runs.items()} for _ in range(rounds(scale))]
+                for client, peer in _COMPARED:
+                    if peer in runs:
+                        figures = medians([(one[client], one[peer]) for one in rates])
+                        yield ratio_row(f"{client}, {title} labels, beside {peer}", figures)
 
         print_table(["Records a CPU-second", "streameval", "Beside", "Ratio"], rows())

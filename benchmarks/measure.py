@@ -42,7 +42,7 @@ def cpu_seconds_of(*command: object) -> float:
 
 
 def megabytes(field: str = "VmHWM", pid: int | str = "self") -> float:
-    """Resident memory: at its peak, or with VmRSS now."""
+    """Resident memory: at its peak, or with RssAnon now, less the mapped files that the system can take back."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
@@ -54,8 +54,11 @@ def in_new_process(work: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def paired(ours: Callable[[], float], theirs: Callable[[], float], times: int) -> tuple[float, float, float]:
-    """The medians of our rate, of theirs, and of the ratio within each pair of runs."""
-    runs = [(ours(), theirs()) for _ in range(times)]
+    return medians([(ours(), theirs()) for _ in range(times)])
+
+
+def medians(runs: Sequence[tuple[float, float]]) -> tuple[float, float, float]:
+    """Of our rate, of theirs, and of the ratio within each pair of runs."""
     return median(a for a, _ in runs), median(b for _, b in runs), median(a / b for a, b in runs)
 
 

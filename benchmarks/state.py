@@ -3,6 +3,7 @@
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from benchmarks import workload
 from benchmarks.measure import cpu_seconds, in_new_process, megabytes, print_table
 from streameval.core.times import MINUTE, SECOND, wall_clock
 from streameval.engine.engine import Engine
-from streameval.store.directory import StateDirectory
 from tests.support.daemon import Served, write_config
 from tests.support.kafka import Broker
 
@@ -19,7 +19,7 @@ _STEP = 100_000
 
 
 def _engine(folder: Path, **keys: object) -> Engine:
-    return workload.engine(StateDirectory(folder, 128 << 20).open("bench"), **keys)
+    return workload.engine(workload.disk_store(folder), **keys)
 
 
 def _disk_megabytes(folder: Path) -> float:
@@ -31,23 +31,25 @@ def _disk_megabytes(folder: Path) -> float:
 
 
 def _fill(folder: Path, waiting: int) -> list[tuple[str, ...]]:
-    """A row at a tenth of the way and one at the end, each with the rate over the tenth before it."""
+    """A row at a tenth of the way and one at the end, with the rate over the tenth before, and that of late labels."""
     rng, engine, step, rows = np.random.default_rng(0), _engine(folder), min(_STEP, waiting // 10), []
-    start = wall_clock() - 10 * MINUTE - waiting * 100.0
+    start, peak, kept = wall_clock() - 10 * MINUTE - waiting * 100.0, 0.0, []
     for tenth in range(10):
-        began, making = time.process_time(), 0.0
+        seconds = 0.0
         for first in range(tenth * waiting // 10, (tenth + 1) * waiting // 10, step):
-            times, before = start + 100.0 * np.arange(first, first + step), time.thread_time()
+            times = start + 100.0 * np.arange(first, first + step)
             traffic = workload.traffic(rng, times, times)
-            making += time.thread_time() - before
-            workload.feed(engine, "predictions", traffic.predictions, times)
-            engine.advance(times[-1])
+            kept += traffic.labels[:: 10 if tenth == 0 else 100]
+            seconds += cpu_seconds(partial(workload.feed, engine, "predictions", traffic.predictions, times))
+            seconds += cpu_seconds(partial(engine.advance, times[-1]))
+            peak = max(peak, megabytes("RssAnon"))
+        seconds += cpu_seconds(engine.checkpoint)
         if tenth in (0, 9):
-            rate, held = (
-                waiting / 10 / (time.process_time() - began - making),
-                engine.state.counters.waiting["predictions"],
-            )
-            rows.append((f"{held:,}", f"{rate:,.0f}", f"{megabytes():,.0f}", f"{_disk_megabytes(folder):,.0f}"))
+            held, disk = (tenth + 1) * waiting // 10, _disk_megabytes(folder)
+            labels, kept = [kept[at] for at in rng.permutation(len(kept))], []
+            late = cpu_seconds(partial(workload.feed, engine, "labels", labels, np.full(len(labels), times[-1])))
+            rates = (waiting / 10 / seconds, len(labels) / late)
+            rows.append(tuple(f"{figure:,.0f}" for figure in (held, *rates, peak, 1e6 * disk / held)))
     engine.checkpoint()
     return rows
 
@@ -61,7 +63,7 @@ def _seconds_until_ready(folder: Path, waiting: int) -> float:
         with Served(["run", "-c", config], folder / "log") as running:
             running.ready()
             seconds = time.monotonic() - started
-            assert running.page()("waiting_records") == waiting
+            assert running.page()("records_total", stream="predictions") == waiting
     return seconds
 
 
@@ -88,7 +90,7 @@ def _soak(folder: Path, per_wait: int, waits: int) -> list[tuple[object, ...]]:
                 (
                     wait,
                     f"{2 * per_wait / seconds:,.0f}",
-                    f"{megabytes('VmRSS'):,.0f}",
+                    f"{megabytes('RssAnon'):,.0f}",
                     f"{min(disk):,.0f} to {max(disk):,.0f}",
                 )
             )
@@ -100,7 +102,10 @@ def run(scale: float) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         rows = in_new_process(_fill, folder / "state", waiting)
-        print_table(["Waiting predictions", "Records a CPU-second", "Peak resident MB", "Disk MB"], rows)
+        print_table(
+            ["Predictions", "Of them, a CPU-second", "Late labels a CPU-second", "Anonymous MB", "Disk bytes an id"],
+            rows,
+        )
         print(f"Ready {_seconds_until_ready(folder, waiting):.1f} s after the daemon starts on that state.\n")
         rows = in_new_process(_soak, folder / "soak", int(200_000 * scale), 20 if scale >= 0.5 else 2)
-        print_table(["Times label_wait", "Records a CPU-second", "Resident MB", "Disk MB"], rows)
+        print_table(["Times label_wait", "Records a CPU-second", "Anonymous MB", "Disk MB"], rows)

@@ -2,17 +2,17 @@
 
 import json
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from benchmarks import workload
 from benchmarks.measure import cpu_seconds, in_new_process, megabytes, print_table
 from benchmarks.series import fill_windows
 from benchmarks.workload import START
 from streameval.export.prometheus import render
-from streameval.store.directory import StateDirectory
+from streameval.tasks import make_task
 
 
 def _detection(images: int) -> list[tuple[str, ...]]:
@@ -55,13 +55,14 @@ def _detection(images: int) -> list[tuple[str, ...]]:
 def _many_classes(per_pane: int) -> float:
     rng, classes = np.random.default_rng(0), 200
     with tempfile.TemporaryDirectory() as folder:
-        store = StateDirectory(Path(folder), 128 << 20).open("bench")
-        engine = workload.engine(store, task="multiclass", classes=list(range(classes)), slices=[])
-        labels = rng.integers(classes, size=per_pane)
+        engine = workload.engine(
+            workload.disk_store(folder), task="multiclass", classes=list(range(classes)), slices=[]
+        )
+        labels, task = rng.integers(classes, size=per_pane), make_task(engine.config)
         weights = np.exp(rng.normal(6 * np.eye(classes)[labels], 2))
-        payloads = [engine.task.read_prediction((row / row.sum()).tolist(), None) for row in weights]
-        series = engine.panes.series_of(["model"] * per_pane, {}, np.zeros(per_pane))
-        fill_windows(engine, engine.task.prediction_array(payloads), labels + 1, series, START)
+        predictions = pa.array([task.read_prediction((row / row.sum()).tolist(), None) for row in weights])
+        truths = pa.array([task.read_label(label) for label in labels.tolist()])
+        fill_windows(engine, workload.pairs_of(np.full(per_pane, START), predictions, truths), START)
         render(engine.report().samples())
     return megabytes()
 

@@ -1,24 +1,30 @@
 """The standard workload: a binary model, three windows, one slice field, JSON of about 120 bytes and UUID ids."""
 
-import gc
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.app.config.load import parse_monitor
-from streameval.core.arrays import Array
-from streameval.core.messages import Messages
+from streameval.app.tuning import tune_for_batches
+from streameval.core.arrays import Array, pieces
+from streameval.core.batches import Pairs
+from streameval.core.columns import Column, lengths_of, pack
+from streameval.core.messages import BATCH_BYTES, Delivery, Messages
 from streameval.core.times import SECOND
 from streameval.engine.engine import Engine
-from streameval.stats.rows import Rows
-from streameval.stats.summary import PAIRS
+from streameval.store.directory import StateDirectory
 from streameval.store.store import MemoryStore, Store
+from streameval.tasks import make_task
+from streameval.windows.panes import Panes
 
 MONITOR = {"name": "bench", "task": "binary", "slices": ["country"]}
 BATCH = 10_000
 START = 1_772_359_200 * SECOND
 WALL = START + 1e9 * SECOND
 
+_BINARY = make_task(parse_monitor(MONITOR))
 _PREDICTION = b'{"id":"%s","timestamp":%d,"model":"fraud-v%d","score":%.7f,"country":"C%d"}'
 _LABEL = b'{"id":"%s","timestamp":%d,"label":%d}'
 
@@ -46,18 +52,36 @@ def traffic(rng: np.random.Generator, times: Array, label_times: Array, models: 
 
 
 def engine(store: Store | None = None, **keys: Any) -> Engine:
-    gc.set_threshold(100_000, 50, 50)  # as the command line sets it
-    return Engine(parse_monitor(MONITOR | keys), store or MemoryStore(), 256 << 20)
+    tune_for_batches()
+    return Engine(parse_monitor(MONITOR | keys), store or MemoryStore())
 
 
-def feed(target: Engine, stream: Any, values: list[bytes], times: Array) -> None:
-    for at in range(0, len(values), BATCH):
-        target.read(stream, Messages(values[at : at + BATCH], str, times[at : at + BATCH]), WALL)
-        target.spill_if_full()
+def disk_store(folder: Path | str) -> Store:
+    return StateDirectory(Path(folder), 32 << 20).open("bench")
+
+
+def feed(target: Engine, stream: str, values: list[bytes], times: Array) -> None:
+    column = pa.array(values, pa.binary())
+    for part in pieces(lengths_of(column), BATCH_BYTES):
+        target.ingest(Delivery([(stream, Messages(column[part], str, times[part]))], WALL))
+
+
+def panes_of(target: Engine) -> Panes:
+    """For the benchmarks that leave out decoding and the join."""
+    return target._panes
+
+
+def pairs_of(
+    times: Array, predictions: Column, labels: Column, models: Column | None = None, **slices: Column
+) -> Pairs:
+    ones, models = np.ones(len(times), np.int8), pa.repeat("model", len(times)) if models is None else models
+    return Pairs(pa.nulls(len(times)), times, ones, ones, times, predictions, labels, models, slices)
+
+
+def binary_payloads(scores: Array, labels: Array) -> tuple[Column, Column]:
+    return _BINARY.read_predictions(pa.array(scores), pa.nulls(len(scores))), pack(labels.astype(np.int8))
 
 
 def count_pairs(target: Engine, times: Array, scores: Array, labels: Array) -> None:
     """Straight into the panes, as the join would put them."""
-    whole = target.panes.series_of(["model"], {}, times[:1]).repeat(len(times), axis=1)
-    rows = Rows(whole, np.ones(len(times), np.int8), np.column_stack((scores, scores >= 0.5)), labels)
-    target.panes.add_rows(PAIRS, times, rows)
+    panes_of(target).add(pairs_of(times, *binary_payloads(scores, labels)))

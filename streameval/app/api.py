@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streameval.app.config.load import parse_monitor
-from streameval.app.config.typed import nearest
-from streameval.core.config import Stream
-from streameval.core.errors import Rejection
-from streameval.core.messages import Messages
+from streameval.core.config import STREAMS, Stream
+from streameval.core.errors import Rejection, nearest
+from streameval.core.messages import Delivery, Documents
 from streameval.core.metrics import DECLARED
-from streameval.core.times import NEVER, wall_clock
+from streameval.core.times import wall_clock
 from streameval.core.timestamps import read_timestamp
+from streameval.engine.driver import drive
 from streameval.engine.engine import Engine
 from streameval.export.as_json import monitor_json
 from streameval.stats.histogram import Histograms
@@ -27,7 +27,6 @@ Time = datetime | str | float
 
 OFFLINE_DEFAULTS = {"name": "default", "windows": ["all"], "label_wait": "all"}
 _BATCH = 10_000
-_CACHE_BYTES = 256 << 20
 
 
 class ScoreHistogram:
@@ -125,7 +124,7 @@ class Monitor:
 
     def __init__(self, task: str, **keys: Any) -> None:
         config = parse_monitor(OFFLINE_DEFAULTS | {"task": task} | keys)
-        self._engine = Engine(config, MemoryStore(), _CACHE_BYTES)
+        self._engine = Engine(config, MemoryStore())
 
     def add_predictions(self, records: Iterable[Mapping[str, Any]]) -> None:
         """A bad record is counted and logged, as in the daemon; it raises nothing."""
@@ -164,10 +163,9 @@ class Monitor:
         if isinstance(records, Mapping):
             raise TypeError("expected an iterable of records; put a single record in a list")
         remaining = iter(records)
-        while batch := [_plain(record) for record in islice(remaining, _BATCH)]:
-            self._engine.read(stream, Messages(batch, lambda at: f"record {at}", parsed=True), wall_clock())
-            self._engine.panes.advance(max(self._engine.state.clock.last_arrival.values(), default=NEVER))
-            self._engine.spill_if_full()
+        batches = iter(lambda: [_plain(record) for record in islice(remaining, _BATCH)], [])
+        deliveries = (Delivery([(stream, Documents(one, "record {}".format))], wall_clock()) for one in batches)
+        drive(self._engine, deliveries, lambda: self._engine.last_arrival(*STREAMS), in_time_order=False)
 
 
 def _plain(record: Any) -> Any:

@@ -1,6 +1,5 @@
 """The command line."""
 
-import gc
 import logging
 import sys
 from enum import StrEnum
@@ -16,12 +15,12 @@ from rich.progress import Progress
 from streameval.app import logs
 from streameval.app.api import OFFLINE_DEFAULTS
 from streameval.app.config.load import load_config, parse_monitor, require_topics
-from streameval.app.config.typed import nearest
 from streameval.app.config.yaml_text import parse_yaml
 from streameval.app.replay import replay as replay_files
 from streameval.app.replay import save_longest_window, why_no_pairs, why_windows_are_empty
+from streameval.app.tuning import tune_for_batches
 from streameval.core.config import Address, Config, MonitorConfig
-from streameval.core.errors import ConfigError, Failure, Rejection
+from streameval.core.errors import ConfigError, Failure, Rejection, nearest
 from streameval.core.timestamps import read_timestamp
 from streameval.export.as_json import monitor_json
 from streameval.export.prometheus import render
@@ -220,9 +219,7 @@ def _with_keys(task: str | None, assignments: list[str]) -> dict[str, Any]:
 
 
 def main() -> None:
-    # Each batch makes tens of thousands of small objects and no cycles, so frequent collections would be pure cost.
-    gc.freeze()
-    gc.set_threshold(100_000, 50, 50)
+    tune_for_batches()
     try:
         app(prog_name="streameval")
     except Failure as failure:

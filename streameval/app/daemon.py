@@ -9,16 +9,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from streameval.app.config.load import require_topics
+from streameval.app.engines import needs_envelopes, open_engine
 from streameval.app.worker import Worker
 from streameval.core import metrics as m
 from streameval.core.config import Address, Config
 from streameval.core.errors import ConfigError
 from streameval.core.metrics import Sample
-from streameval.decode.avro import avro_reader
-from streameval.engine.engine import Engine
 from streameval.export.board import Board
 from streameval.export.http import Server
-from streameval.flink.engine import CountsEngine
 from streameval.sources.kafka.client import connector
 from streameval.store.directory import StateDirectory
 
@@ -46,14 +44,13 @@ def run(
     if unknown := set(rebuild_monitors).difference(names):
         raise ConfigError(f"--rebuild-monitor: the config has no monitor {min(unknown)}")
     connectors = {wanted: connector(config.kafka, wanted) for wanted in (False, True)}
-    cache_bytes = config.cache_megabytes << 20
     workers: list[Worker] = []
     board = Board(names)
     board.daemon_samples = lambda: _daemon_samples(workers)
     board.why_unhealthy = lambda: _why_unhealthy(workers, config)
     board.why_not_ready = lambda: _why_not_ready(workers, names)
     with ExitStack() as cleanup:
-        directory = StateDirectory(Path(config.state_dir), cache_bytes // 2)
+        directory = StateDirectory(Path(config.state_dir), (config.cache_megabytes << 20) // 8)
         cleanup.callback(directory.close)
         server = Server(board, Address.parse(config.listen), config.http)
         cleanup.callback(server.close)
@@ -65,13 +62,8 @@ def run(
         for monitor in config.monitors:
             store = directory.open(monitor.name)
             cleanup.callback(store.close)
-            if monitor.counts_topic:
-                counts = CountsEngine(monitor, store, cache_bytes // len(names))
-                loaded.append(Worker(config, counts, connectors[True], board, stop))
-                continue
-            engine = Engine(monitor, store, cache_bytes // len(names), avro_reader(config.schema_registry, monitor))
-            connect = connectors[any(decoder.plan.needs_envelope for decoder in engine.decoders.values())]
-            loaded.append(Worker(config, engine, connect, board, stop))
+            engine = open_engine(config, monitor, store)
+            loaded.append(Worker(config, engine, connectors[needs_envelopes(monitor)], board, stop))
         for path in directory.unused(names):
             log.warning("no monitor uses the state in %s; it is kept until you delete it", path)
         for worker in loaded:

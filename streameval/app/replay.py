@@ -2,26 +2,29 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from streameval.core.config import STREAMS, MonitorConfig, Stream
 from streameval.core.errors import ConfigError, Failure
-from streameval.core.messages import Decoded
+from streameval.core.messages import Delivery
+from streameval.core.plan import Plan
 from streameval.core.snapshot import Snapshot
-from streameval.core.times import END, NEVER, Micros, iso, wall_clock
+from streameval.core.times import END, Micros, iso, wall_clock
+from streameval.engine.driver import drive
 from streameval.engine.engine import Engine
+from streameval.engine.joining import Joining
 from streameval.sources.files import coco
 from streameval.sources.files.record_file import RecordFile
-from streameval.store.rocks import RocksStore, block_cache
+from streameval.store.files import DiskFiles
+from streameval.store.store import MemoryStore
+from streameval.tasks import AnyTask, make_task
 
 log = logging.getLogger(__name__)
 
-_CACHE_BYTES = 640 << 20
-_BLOCK_CACHE_BYTES = 64 << 20
+_CACHE_BYTES = 256 << 20
 
 
 def replay(
@@ -30,74 +33,49 @@ def replay(
     at: Micros | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Engine:
-    """No id expires until every row has been read, so the order of the rows does not matter."""
+    """An engine that has read the files. No id expires until then, so the order of the rows does not matter."""
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streameval-"))
-        store = RocksStore(Path(folder, "state"), block_cache(_BLOCK_CACHE_BYTES))
-        cleanup.callback(store.close)
-        engine = Engine(config, store, _CACHE_BYTES)
-        is_shared = paths["predictions"] == paths["labels"]
+        is_shared, task = paths["predictions"] == paths["labels"], make_task(config)
         files = {}
         for stream in STREAMS:
-            files[stream] = RecordFile(paths[stream], engine.decoders[stream].plan, is_shared)
+            files[stream] = RecordFile(paths[stream], Plan(config, task, stream), is_shared)
             cleanup.callback(files[stream].close)
-        _convert_coco(files, engine)
-        latest = _read(engine, files, at, is_shared, on_progress)
-        if at is None:
-            at = max(latest.values())
-            if config.default_label is not None and config.label_wait.micros < END:
-                at = max(at, latest["predictions"] + config.label_wait.micros)
-        engine.advance(at)
+        _convert_coco(files, task)
+        joining = partial(Joining, cache_bytes=_CACHE_BYTES, up_to=END if at is None else at, shares_records=is_shared)
+        engine = Engine(config, MemoryStore(DiskFiles(Path(folder))), joining)
+
+        def clock() -> Micros:
+            return engine.last_arrival(*STREAMS) if at is None else at
+
+        drive(engine, _abreast(files, on_progress), clock, in_time_order=False)
+        end = clock()
+        if at is None and config.default_label is not None and config.label_wait.micros < END:
+            end = max(end, engine.last_arrival("predictions") + config.label_wait.micros)
+        engine.advance(end)
         return engine
 
 
-def _read(
-    engine: Engine,
-    files: dict[Stream, RecordFile],
-    at: Micros | None,
-    is_shared: bool,
-    progress: Callable[[int, int], None],
-) -> dict[Stream, Micros]:
-    """The files are read abreast, so that a label usually finds its prediction still in the cache."""
+def _abreast(files: dict[Stream, RecordFile], on_progress: Callable[[int, int], None]) -> Iterator[Delivery]:
+    """Both files in step, so that a label usually finds its prediction still in memory."""
     batches = {stream: file.batches() for stream, file in files.items()}
-    latest = dict.fromkeys(STREAMS, NEVER)
+
+    def share_read(stream: Stream) -> float:
+        return files[stream].bytes_read / max(files[stream].size, 1) + 0.02 * (stream == "labels")
+
     while batches:
-        stream = min(
-            batches, key=lambda one: files[one].bytes_read / max(files[one].size, 1) + 0.02 * (one == "labels")
-        )
-        messages = next(batches[stream], None)
-        if messages is None:
+        stream = min(batches, key=share_read)
+        if (records := next(batches[stream], None)) is None:
             del batches[stream]
             continue
-        decoded = engine.decoders[stream].decode(messages, wall_clock())
-        if is_shared:
-            _skip_other_stream(decoded, engine, stream)
-        timed = decoded.times < END
-        if at is not None:
-            decoded.keep(~timed | (decoded.times <= at))
-        latest[stream] = float(np.max(decoded.times, where=decoded.times < END, initial=latest[stream]))
-        engine.panes.advance(max(latest.values()) if at is None else at)
-        engine.ingest(stream, messages, decoded, wall_clock())
-        engine.spill_if_full()
-        progress(sum(file.bytes_read for file in files.values()), sum(file.size for file in files.values()))
-    return latest
+        yield Delivery([(stream, records)], wall_clock())
+        on_progress(sum(file.bytes_read for file in files.values()), sum(file.size for file in files.values()))
 
 
-def _skip_other_stream(decoded: Decoded, engine: Engine, stream: Stream) -> None:
-    """In a file of both streams, a row without this stream's fields belongs to the other."""
-    plan = engine.decoders[stream].plan
-    own = {plan.spelled(field) for field in plan.payload_fields}
-    faults = [
-        one for one in decoded.rejected if not (one.rejection.reason == "missing_field" and one.rejection.field in own)
-    ]
-    decoded.skipped += len(decoded.rejected) - len(faults)
-    decoded.rejected = faults
-
-
-def _convert_coco(files: dict[Stream, RecordFile], engine: Engine) -> None:
+def _convert_coco(files: dict[Stream, RecordFile], task: AnyTask) -> None:
     predictions, labels = files["predictions"], files["labels"]
     if coco.is_annotations(labels.document):
-        if engine.task.meaning().get("box_format") != "xywh":
+        if task.meaning().get("box_format") != "xywh":
             raise ConfigError(
                 f"{labels.path} is in COCO's format, which needs the task detection and `box_format: xywh`"
             )

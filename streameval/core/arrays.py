@@ -1,7 +1,7 @@
 """Array types, and the few array idioms that the other modules share."""
 
-from collections.abc import Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,39 @@ def ranks_in_runs(values: Array) -> Array:
     return ranks
 
 
-def unpack(blobs: Sequence[bytes] | Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    """The items of many packed arrays as one array, and the index of the blob that each came from."""
-    sizes = np.fromiter(map(len, blobs), np.int64, len(blobs)) // dtype.itemsize
-    return np.frombuffer(b"".join(blobs), dtype), np.repeat(np.arange(len(blobs)), sizes)
+def starts_of(sizes: Array) -> Array:
+    """Where each of consecutive runs of these sizes begins, and then where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def owners_of(starts: Array) -> Array:
+    """For each item of consecutive runs, the number of its run."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def pieces(sizes: Array, most: int) -> list[slice]:
+    """Consecutive slices, each with a total size of about `most` at most. An item larger than that starts one."""
+    starts = run_starts((np.cumsum(sizes, dtype=np.int64) - 1).clip(0) // most).tolist()
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(sizes)])]
+
+
+def search_within(values: Array, starts: Array, stops: Array, wanted: Array, side: Literal["left", "right"]) -> Array:
+    """As `np.searchsorted`, with each wanted value sought in its own sorted range of `values`."""
+    low, high = starts, stops
+    while (is_open := low < high).any():
+        middle = (low + high) >> 1
+        found = values.take(middle, mode="clip")
+        goes_right = is_open & (found < wanted if side == "left" else found <= wanted)
+        low, high = np.where(goes_right, middle + 1, low), np.where(goes_right, high, middle)
+    return low
+
+
+def previous_smaller(values: Array) -> Array:
+    """For each value, the position of the nearest smaller one before it, or -1."""
+    previous = np.arange(len(values)) - 1
+    unsure = np.arange(1, len(values))
+    while len(unsure := unsure[(previous[unsure] >= 0) & (values[previous[unsure]] >= values[unsure])]):
+        previous[unsure] = previous[previous[unsure]]
+    return previous

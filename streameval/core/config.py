@@ -10,6 +10,8 @@ from streameval.core.times import Duration, Micros
 
 Stream = Literal["predictions", "labels"]
 STREAMS: tuple[Stream, Stream] = ("predictions", "labels")
+COUNTS = "counts"
+"""The one input of a monitor that Flink counts for."""
 Format = Literal["json", "connect", "debezium", "kserve", "avro"]
 
 Positive = Annotated[int, Meta(gt=0)]
@@ -189,6 +191,13 @@ class MonitorConfig(Section, kw_only=True):
     @property
     def topics(self) -> list[str]:
         return list(dict.fromkeys(self.predictions.topics + self.labels.topics))
+
+    @property
+    def inputs(self) -> dict[str, list[str]]:
+        """The topics that the daemon reads, under the name of what they carry."""
+        if self.counts_topic:
+            return {COUNTS: [self.counts_topic]}
+        return {stream: self.stream(stream).topics for stream in STREAMS}
 
     def topics_read(self, stream: Stream) -> list[str]:
         """Where the daemon learns of a stream."""

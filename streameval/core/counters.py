@@ -1,14 +1,12 @@
 """A monitor's running totals. They are part of each checkpoint, so a restart neither resets nor repeats them."""
 
-from bisect import bisect_left
-
 import numpy as np
 from msgspec import Struct, field
 
 from streameval.core.arrays import Array
 from streameval.core.config import STREAMS, Stream
-from streameval.core.errors import REASONS
-from streameval.core.times import END, SECOND, Micros
+from streameval.core.errors import REASONS, Reason
+from streameval.core.times import END, SECOND
 
 OUTCOMES = ("accepted", "duplicate", "skipped", "rejected")
 DELAY_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 21600, 86400, 259200, 604800, 2592000, 7776000)
@@ -33,11 +31,10 @@ class Counters(Struct):
         self.records[stream]["accepted"] += accepted
         self.records[stream]["duplicate"] += duplicates
 
-    def observe_delay(self, predicted_at: Micros, labelled_at: Micros) -> None:
-        if END not in (predicted_at, labelled_at):
-            seconds = max(labelled_at - predicted_at, 0) / SECOND
-            self.delay_counts[bisect_left(DELAY_BUCKETS, seconds)] += 1
-            self.delay_seconds += seconds
+    def count_rejected(self, stream: Stream, reasons: list[Reason]) -> None:
+        self.records[stream]["rejected"] += len(reasons)
+        for reason in reasons:
+            self.rejections[stream][reason] += 1
 
     def observe_delays(self, predicted_at: Array, labelled_at: Array) -> None:
         seconds = np.maximum(labelled_at - predicted_at, 0)[np.maximum(predicted_at, labelled_at) < END] / SECOND

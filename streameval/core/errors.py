@@ -1,5 +1,7 @@
 """The failures that a user sees as a message, not as a traceback."""
 
+import difflib
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 Reason = Literal["malformed", "missing_field", "bad_value", "future", "too_large"]
@@ -35,3 +37,10 @@ class Rejection(ValueError):
         self.cause = cause
         self.field = field
         self.reason = reason
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A suggestion to end an error message with."""
+    names = sorted(known)
+    close = difflib.get_close_matches(word.lower(), names, n=1)
+    return f"did you mean `{close[0]}`?" if close else f"expected one of {', '.join(names)}"

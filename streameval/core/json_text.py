@@ -1,6 +1,7 @@
 """JSON bytes: the limits on them, and saying what they probably are when they are not JSON."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -9,8 +10,6 @@ import numpy as np
 from streameval.core.errors import Rejection
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_NOT_OPENERS = bytes(set(range(1, 256)) - set(b"[{"))
-_AS_ONE_OPENER = bytes.maketrans(b"{", b"[")
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 _SIGNATURES = {
@@ -29,20 +28,17 @@ _SIGNATURES = {
 _decode = msgspec.json.Decoder().decode
 
 
-def surely_shallow(values: list[bytes], max_nesting: int) -> bool:
-    """A cheap test for a whole batch: no record has enough brackets to nest too deeply."""
-    return b"[" * (max_nesting + 1) not in b"\0".join(values).translate(_AS_ONE_OPENER, _NOT_OPENERS)
-
-
-def parse_json(value: bytes, max_nesting: int) -> Any:
-    text = without_framing(value).removeprefix(b"\xef\xbb\xbf")
-    if text.count(b"[") + text.count(b"{") > max_nesting:
-        structure = np.frombuffer(_STRING.sub(b"", text), np.uint8)
+def parse_json(value: bytes, max_nesting: int, decode: Callable[[bytes], Any] = _decode) -> Any:
+    """`decode` may be one that passes over the fields that are not wanted."""
+    if len(value) > max_nesting and value.count(b"[") + value.count(b"{") > max_nesting:
+        structure = np.frombuffer(_STRING.sub(b"", without_framing(value)), np.uint8)
         if _DEPTH_CHANGE[structure].cumsum().max(initial=0) > max_nesting:
             raise Rejection(f"nests deeper than max_nesting ({max_nesting})", reason="too_large")
     try:
-        return _decode(text)
+        return decode(value if value.startswith(b"{") else without_framing(value).removeprefix(b"\xef\xbb\xbf"))
     except msgspec.ValidationError:
+        if decode is not _decode:
+            return parse_json(value, max_nesting)
         raise Rejection("holds a number that is out of range") from None
     except UnicodeDecodeError:
         raise Rejection("is not UTF-8 text", reason="malformed") from None

@@ -1,34 +1,67 @@
-"""What a source hands to a decoder, and what the decoder makes of it."""
+"""What a source hands over: records that nothing has decoded yet, and how far it has read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from itertools import compress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+from msgspec import Struct
+
 from streameval.core.arrays import Array
+from streameval.core.columns import Column
 from streameval.core.errors import Rejection
+from streameval.core.times import Micros
 
-Headers = Sequence[tuple[str, bytes | None]]
+BATCH_BYTES = 4 << 20
+"""About the most that a stage takes at once. A single record may be larger."""
+
+Headers = dict[str, bytes | None]
+Locator = Callable[[int], str]
+"""Words for where the record at an index came from."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Messages:
-    """Raw records. `values` are bytes (None for a tombstone) or, if `parsed`, documents that a reader has made."""
+    """Records as bytes. A null value is a tombstone."""
 
-    values: list[Any]
-    locate: Callable[[int], str]
-    """Words for where the record at an index came from."""
+    values: Column
+    locate: Locator
     arrivals: Array | None = None
     """Kafka's timestamps; NaN where a record has none."""
-    keys: list[bytes | None] | None = None
-    headers: list[Headers | None] | None = None
-    parsed: bool = False
+    keys: Column | None = None
+    headers: Sequence[Headers] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
 
     def only(self, at: int) -> "Messages":
         one = slice(at, at + 1)
-        arrivals = None if self.arrivals is None else self.arrivals[one]
-        keys, headers = self.keys and self.keys[one], self.headers and self.headers[one]
-        return Messages(self.values[one], lambda _: self.locate(at), arrivals, keys, headers, self.parsed)
+        return Messages(
+            self.values[one],
+            lambda _: self.locate(at),
+            None if self.arrivals is None else self.arrivals[one],
+            None if self.keys is None else self.keys[one],
+            None if self.headers is None else self.headers[one],
+        )
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Records that a reader has parsed. A `Rejection` stands for one that it could not."""
+
+    values: list[Any]
+    locate: Locator
+
+
+@dataclass(frozen=True)
+class Table:
+    """Records that came as typed columns."""
+
+    columns: pa.RecordBatch
+    locate: Locator
+
+
+Records = Messages | Documents | Table
 
 
 class Rejected(NamedTuple):
@@ -36,24 +69,18 @@ class Rejected(NamedTuple):
     rejection: Rejection
 
 
-@dataclass
-class Decoded:
-    """The usable records as columns, and what became of the others."""
+class TopicPosition(Struct):
+    id: str | None = None
+    """Kafka's id of the topic, which changes when it is deleted and made again."""
+    offsets: dict[int, int] = {}
+    lost: dict[int, int] = {}
+    resets: int = 0
 
-    ids: list[bytes]
-    times: Array
-    arrivals: Array
-    payloads: list[Any]
-    models: list[str] = field(default_factory=list)
-    slices: dict[str, list[str]] = field(default_factory=dict)
-    skipped: int = 0
-    rejected: list[Rejected] = field(default_factory=list)
-    size: int = 0
-    """Roughly the bytes that the payloads take, beyond those of a plain number."""
 
-    def keep(self, which: Array) -> None:
-        flags = which.tolist()
-        self.times, self.arrivals = self.times[which], self.arrivals[which]
-        self.ids, self.payloads = list(compress(self.ids, flags)), list(compress(self.payloads, flags))
-        self.models = list(compress(self.models, flags))
-        self.slices = {name: list(compress(column, flags)) for name, column in self.slices.items()}
+class Delivery(NamedTuple):
+    """One turn's records, each batch under the name of the input that it is for."""
+
+    batches: Sequence[tuple[str, Records]]
+    wall: Micros
+    positions: dict[str, TopicPosition] | None = None
+    """Where reading goes on once these are counted."""

@@ -31,7 +31,12 @@ class FieldPath:
 
     @property
     def is_flat(self) -> bool:
-        return self.source == "value" and self.steps == [self.text] and self.text.isidentifier()
+        return self.source == "value" and self.steps == [self.text]
+
+    @property
+    def top_level_names(self) -> set[str]:
+        """The keys of a document under which `find` may look."""
+        return {self.text, *(step for step in self.steps[:1] if isinstance(step, str))}
 
     def find(self, document: Any) -> Any:
         """The value at this path, or UNSET. A flattened document, with the whole path as one name, works too."""

@@ -2,11 +2,11 @@
 
 from streameval.core.config import MonitorConfig, Stream, as_list
 from streameval.core.paths import FieldPath
+from streameval.core.readable import Readable
 from streameval.core.values import Kind, names_meant_by
-from streameval.tasks import AnyTask
 
 
-def field_kinds(config: MonitorConfig, task: AnyTask, stream: Stream) -> dict[str, Kind]:
+def field_kinds(config: MonitorConfig, task: Readable, stream: Stream) -> dict[str, Kind]:
     common: dict[str, Kind] = {"id": "name", "timestamp": "time"}
     if stream == "labels":
         return common | {task.label_field: task.label_kind}
@@ -17,7 +17,7 @@ def field_kinds(config: MonitorConfig, task: AnyTask, stream: Stream) -> dict[st
 class Plan:
     """`paths` has, for each field that is not a constant, its one path (or several, for an id)."""
 
-    def __init__(self, config: MonitorConfig, task: AnyTask, stream: Stream) -> None:
+    def __init__(self, config: MonitorConfig, task: Readable, stream: Stream) -> None:
         keys = config.stream(stream)
         self.kinds = field_kinds(config, task, stream)
         self.stream = stream
@@ -38,6 +38,15 @@ class Plan:
         every_path = [*(path for paths in self.paths.values() for path in paths), *self.where]
         self.distinct_paths = list({path.text: path for path in every_path}.values())
         self.needs_envelope = not self.is_plain or any(path.source != "value" for path in every_path)
+
+    def is_read_as_name(self, path: FieldPath) -> bool:
+        named = [one for field, paths in self.paths.items() if self.kinds[field] == "name" for one in paths]
+        return any(one.text == path.text for one in (*named, *self.where))
+
+    @property
+    def top_level_names(self) -> set[str]:
+        """The keys of a record, or the columns of a file, that any field may lie under."""
+        return {name for path in self.distinct_paths for name in path.top_level_names}
 
     def spelled(self, field: str) -> str:
         """A field as the user's records name it."""

@@ -1,19 +1,24 @@
 """Timestamps: ISO 8601, or an epoch number whose unit shows in its size."""
 
-from datetime import UTC, date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-import msgspec
 import numpy as np
-from msgspec import UNSET
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from streameval.core.arrays import Array
+from streameval.core.columns import Column, as_floats, as_mask, kept_where
 from streameval.core.errors import Rejection
 from streameval.core.times import DAY, SECOND, Micros
 from streameval.core.values import absent, number
 
 _UNIT_EDGES = np.array([1e11, 1e14, 1e17])  # 1e11 is the year 5138 in seconds, and 1973 in milliseconds
 _MICROS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])
+_TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_RFC_3339 = r"^(19|20|21)\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?"  # nanoseconds overflow in other centuries
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXCEL_DAYS_TO_1970 = 25569
 _EARLIEST: Micros = -6e16  # the first century; anything before cannot be printed as a date
 
@@ -26,7 +31,7 @@ def read_timestamp(value: Any, pattern: str | None = None) -> Micros:
         value = _parse(value.strip(), pattern)
     if isinstance(value, date):
         when = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-        return float(np.rint(_seconds(when) * SECOND))
+        return float(((when if when.tzinfo else when.replace(tzinfo=UTC)) - _EPOCH) // timedelta(microseconds=1))
     count = number(value, "timestamp")
     if pattern == "excel":
         moment = float(np.rint((count - _EXCEL_DAYS_TO_1970) * DAY / 1000)) * 1000
@@ -37,23 +42,21 @@ def read_timestamp(value: Any, pattern: str | None = None) -> Micros:
     return moment
 
 
-def read_uniform_timestamps(values: list[Any]) -> Array | None:
-    """The whole column at once, if it is all absent, all epoch numbers or all RFC 3339."""
-    types = set(map(type, values))
-    if types <= {type(UNSET), type(None)}:
-        return np.full(len(values), np.nan)
-    try:
-        if types <= {int, float}:
-            counts = np.fromiter(values, float, len(values))
-            return _from_epoch(counts) if np.isfinite(counts).all() and counts.min() >= 0 else None
-        moments = msgspec.convert(values, list[datetime])
-        return np.rint(np.fromiter(map(_seconds, moments), float, len(values)) * SECOND)  # type: ignore[no-any-return]
-    except (msgspec.ValidationError, OverflowError, ValueError):
-        return None
-
-
-def _seconds(when: datetime) -> float:
-    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
+def read_timestamps(column: Column) -> Array:
+    """The times of the rows that hold an epoch number or plain RFC 3339 text, and NaN for the others."""
+    if column.type == pa.string():
+        for zone, pattern in (("UTC", _RFC_3339 + r"(Z|[-+]\d\d:\d\d)$"), (None, _RFC_3339 + "$")):
+            is_plain = as_mask(pc.match_substring_regex(column, pattern))
+            if is_plain.any():
+                with suppress(pa.ArrowInvalid):
+                    return read_timestamps(kept_where(column, is_plain).cast(pa.timestamp("ns", zone)))
+    if pa.types.is_timestamp(column.type):
+        counts = column.cast(pa.int64()).fill_null(0).to_numpy()
+        per_second = _TICKS_A_SECOND[column.type.unit]
+        moments = counts // 1000 + 0.0 if per_second > SECOND else counts * (SECOND / per_second)
+        return np.where(as_mask(column.is_valid()) & (moments >= _EARLIEST), moments, np.nan)
+    moments = _from_epoch(as_floats(column))
+    return np.where((moments >= _EARLIEST) & (moments < np.inf), moments, np.nan)
 
 
 def _from_epoch(counts: Array) -> Array:

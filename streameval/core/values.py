@@ -45,7 +45,7 @@ def name(value: Any, field: str, limit: int) -> str:
     elif isinstance(value, float) and math.isfinite(value):
         if abs(value) >= _EXACT_INTEGERS:
             raise Rejection("is a float too large to have kept its digits; send it as an integer or as text", field)
-        text = str(value).removesuffix(".0")
+        text = str(value + 0.0).removesuffix(".0")  # the sum turns -0.0 into 0.0
     elif isinstance(value, bytes):
         try:
             text = value.decode()
@@ -73,7 +73,7 @@ def number(value: Any, field: str) -> float:
     if isinstance(value, bool) or not isinstance(value, float | int | str | Decimal):
         raise Rejection(f"should be a number, but is {kind_of(value)}", field)
     try:
-        result = float(value)
+        result = float(value) + 0.0
     except (ValueError, OverflowError):
         raise Rejection("cannot be read as a number", field) from None
     if not math.isfinite(result):
@@ -83,7 +83,7 @@ def number(value: Any, field: str) -> float:
 
 def number_array(values: list[Any], field: str) -> Array:
     if set(map(type, values)) == {float}:
-        array = np.array(values)
+        array: Array = np.array(values) + 0.0
         if np.isfinite(array).all():
             return array
     return np.array([number(value, field) for value in values], float)

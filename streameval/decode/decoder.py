@@ -1,163 +1,136 @@
-"""One stream's messages to typed columns. Every record ends up usable, skipped or rejected."""
+"""One stream's raw values to a batch of predictions or labels. Every record ends up usable, skipped or rejected."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from msgspec import UNSET
 
 from streameval.core.arrays import Array
+from streameval.core.batches import Labels, Predictions
+from streameval.core.columns import Column, as_mask, read_distinct
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import Rejection
-from streameval.core.messages import Decoded, Messages, Rejected
+from streameval.core.messages import Messages, Records, Rejected
 from streameval.core.plan import Plan
+from streameval.core.readable import Readable
 from streameval.core.times import END, MAX_CLOCK_SKEW, Micros
-from streameval.core.timestamps import read_timestamp, read_uniform_timestamps
+from streameval.core.timestamps import read_timestamp, read_timestamps
 from streameval.core.values import absent, name
-from streameval.decode.extract import AvroReader, Extracted, Extractor
+from streameval.decode.extract import AvroReader, Extractor
+from streameval.decode.extracted import Extracted, Part, Values, as_column
+from streameval.decode.ids import read_ids
+from streameval.decode.verdicts import Verdicts
 from streameval.stats.summary import MISSING
-from streameval.tasks import AnyTask
 
 DEFAULT_MODEL = "default"
 
 
-class _Verdicts:
-    """The rows that have dropped out: rejected, or skipped (None). The first verdict on a row stands."""
-
-    def __init__(self) -> None:
-        self.of_row: dict[int, Rejection | None] = {}
-
-    def read_each(self, read: Callable[..., Any], *columns: list[Any]) -> list[Any]:
-        results = []
-        for at, values in enumerate(zip(*columns, strict=True)):
-            try:
-                results.append(None if at in self.of_row else read(*values))
-            except Rejection as rejection:
-                self.of_row[at] = rejection
-                results.append(None)
-        return results
+class Decoded(NamedTuple):
+    usable: Predictions | Labels | None
+    skipped: int
+    rejected: list[Rejected]
 
 
 class Decoder:
-    """Each column is first tried whole, which is fast and succeeds when it is uniform; then value by value."""
+    """Each column is read at once as far as its values are plain, and the rest of them one by one."""
 
-    def __init__(self, config: MonitorConfig, task: AnyTask, stream: Stream, avro: AvroReader | None = None) -> None:
+    def __init__(self, config: MonitorConfig, task: Readable, stream: Stream, avro: AvroReader | None = None) -> None:
         self.plan = Plan(config, task, stream)
-        self.extractor = Extractor(config, stream, self.plan, avro)
-        self._config = config
-        self._task = task
-        self._stream = stream
+        self.extractor = Extractor(config, self.plan, avro)
+        self._config, self._task, self._stream = config, task, stream
 
-    def decode(self, messages: Messages, wall: Micros) -> Decoded:
-        raw = self.extractor.extract(messages)
-        verdicts = _Verdicts()
-        self._apply_where(raw, verdicts)
-        if self._stream == "labels":
-            self._skip_null_labels(raw, verdicts)
-        ids = self._ids(raw, verdicts)
-        times, arrivals = self._times(raw, messages, wall, verdicts)
-        decoded = Decoded(ids, times, arrivals, [], skipped=raw.skipped, rejected=raw.rejected)
-        if self._stream == "labels":
-            labels = self._column(raw, self._task.label_field)
-            decoded.payloads = self._task.read_uniform_labels(labels) or verdicts.read_each(self._read_label, labels)
-        else:
-            decoded.models = self._shared_names(self._column(raw, "model"), "model", DEFAULT_MODEL, verdicts)
-            for field in self._config.slices:
-                decoded.slices[field] = self._shared_names(self._column(raw, field), field, MISSING, verdicts)
-            columns = [self._column(raw, field) for field in self._task.prediction_fields]
-            decoded.payloads = self._task.read_uniform_predictions(*columns) or verdicts.read_each(
-                self._task.read_prediction, *columns
-            )
-        if verdicts.of_row:
-            self._drop(decoded, verdicts, raw, messages)
-        decoded.size = self._task.payload_bytes(decoded.payloads)
-        return decoded
+    def decode(self, extracted: Extracted, wall: Micros) -> Decoded:
+        skipped, rejected = extracted.skipped, list(extracted.rejected)
+        batches: list[Any] = []
+        origins = []
+        for part in extracted.parts:
+            verdicts = Verdicts(len(part.origins))
+            batch = self._read(part, extracted.records, wall, verdicts)
+            skipped += int((~verdicts.is_usable).sum()) - len(verdicts.rejections)
+            rejected += [self._explained(extracted.records, part, *item) for item in verdicts.rejections.items()]
+            if verdicts.is_usable.any():
+                batches.append(batch if verdicts.is_usable.all() else batch.take(verdicts.is_usable))
+                origins.append(part.origins[verdicts.is_usable])
+        usable = batches[0].concatenate(batches) if batches else None
+        if usable and len(batches) > 1:  # of two labels at one time the later read wins, so the order matters
+            usable = usable.take(np.argsort(np.concatenate(origins), kind="stable"))
+        return Decoded(usable, skipped, sorted(rejected, key=lambda one: one.index_in_batch))
 
-    def _column(self, raw: Extracted, field: str) -> list[Any]:
+    def _read(self, part: Part, records: Records, wall: Micros, verdicts: Verdicts) -> Predictions | Labels:
+        task, config = self._task, self._config
+        self._apply_where(part, verdicts)
+        payload_values = [self._values(part, field) for field in self.plan.payload_fields]
+        if self._stream == "labels" and isinstance(payload_values[0], list):
+            verdicts.skip(np.array([label is None for label in payload_values[0]]))
+        id_parts = [part.columns[path.text] for path in self.plan.paths.get("id", [])] or [self._values(part, "id")]
+        ids = read_ids(id_parts, config.max_label_length, verdicts)
+        times, arrivals = self._times(part, records, wall, verdicts)
+        columns = [as_column(values) for values in payload_values]
+        are_plain = all(column is not None for column in columns)
+        if self._stream == "labels":
+            whole = task.read_labels(*columns) if are_plain else None
+            return Labels(ids, times, arrivals, verdicts.completed(whole, pa.binary(), self._label, *payload_values))
+        models = self._names(part, "model", DEFAULT_MODEL, verdicts)
+        slices = {field: self._names(part, field, MISSING, verdicts) for field in config.slices}
+        whole = task.read_predictions(*columns) if are_plain else None
+        payloads = verdicts.completed(whole, pa.binary(), task.read_prediction, *payload_values)
+        return Predictions(ids, times, arrivals, payloads, models, slices)
+
+    def _values(self, part: Part, field: str) -> Values:
         if field in self.plan.constants:
-            return [self.plan.constants[field]] * len(raw.origins)
-        return raw.columns[self.plan.paths[field][0].text]
+            return [self.plan.constants[field]] * len(part.origins)
+        return part.columns[self.plan.paths[field][0].text]
 
-    def _apply_where(self, raw: Extracted, verdicts: _Verdicts) -> None:
+    def _apply_where(self, part: Part, verdicts: Verdicts) -> None:
         for path, allowed in self.plan.where.items():
-            for at, value in enumerate(raw.columns[path.text]):
-                try:
-                    holds = not allowed if absent(value) else name(value, "", self._config.max_label_length) in allowed
-                except Rejection:
-                    holds = False
-                if not holds:
-                    verdicts.of_row[at] = None
+            holds = _read_repeating(part.columns[path.text], partial(self._is_among, allowed), pa.bool_(), verdicts)
+            verdicts.skip(~as_mask(holds))
 
-    def _skip_null_labels(self, raw: Extracted, verdicts: _Verdicts) -> None:
-        labels = self._column(raw, self._task.label_field)
-        if type(None) in set(map(type, labels)):
-            verdicts.of_row.update({at: None for at, label in enumerate(labels) if label is None})
+    def _is_among(self, allowed: list[str], value: Any) -> bool:
+        try:
+            return not allowed if absent(value) else name(value, "", self._config.max_label_length) in allowed
+        except Rejection:
+            return False
 
-    def _read_label(self, value: Any) -> Any:
+    def _label(self, value: Any) -> bytes:
         if value is UNSET:
             raise Rejection("is missing", self._task.label_field, "missing_field")
         return self._task.read_label(value)
 
-    def _ids(self, raw: Extracted, verdicts: _Verdicts) -> list[bytes]:
-        columns = [raw.columns[path.text] for path in self.plan.paths.get("id", [])] or [self._column(raw, "id")]
-        parts = [self._id_parts(column, verdicts) for column in columns]
-        if len(parts) > 1:
-            # Escaped, so that ("a/b", "c") and ("a", "b/c") stay two ids.
-            parts = [[text.replace("\\", "\\\\").replace("/", "\\/") for text in part] for part in parts]
-            return ["/".join(row).encode() for row in zip(*parts, strict=True)]
-        return list(map(str.encode, parts[0]))
+    def _names(self, part: Part, field: str, default: str, verdicts: Verdicts) -> Column:
+        def read(value: Any) -> str:
+            return default if absent(value) else name(value, field, self._config.max_label_length) or default
 
-    def _shared_names(self, values: list[Any], field: str, default: str, verdicts: _Verdicts) -> list[str]:
-        """Models and slice values repeat, so each is read once, and all of its records share one string."""
-        with suppress(Rejection, TypeError):
-            names = {value: self._name(value, field, default) for value in set(values)}
-            if names.keys().isdisjoint((0, 1)):  # which a set would confuse with false and true
-                return list(map(names.__getitem__, values))
-        return verdicts.read_each(lambda value: self._name(value, field, default), values)
+        return _read_repeating(self._values(part, field), read, pa.string(), verdicts)
 
-    def _id_parts(self, values: list[Any], verdicts: _Verdicts) -> list[str]:
-        types = set(map(type, values))
-        if types == {str} or types == {int}:
-            texts = values if types == {str} else list(map(str, values))
-            lengths = set(map(len, texts))
-            if min(lengths) > 0 and max(lengths) <= self._config.max_label_length and "".join(texts).isascii():
-                return texts
-        return [text or "" for text in verdicts.read_each(lambda value: self._name(value, "id", None), values)]
-
-    def _name(self, value: Any, field: str, default: str | None) -> str:
-        text = default if absent(value) else name(value, field, self._config.max_label_length) or default
-        if text is None:
-            raise Rejection("is missing", field, "missing_field")
-        return text
-
-    def _times(self, raw: Extracted, messages: Messages, wall: Micros, verdicts: _Verdicts) -> tuple[Array, Array]:
-        values, pattern = self._column(raw, "timestamp"), self._config.stream(self._stream).timestamp_format
-        times = None if pattern else read_uniform_timestamps(values)
-        if times is None:
-            times = np.array(verdicts.read_each(lambda value: read_timestamp(value, pattern), values), float)
+    def _times(self, part: Part, records: Records, wall: Micros, verdicts: Verdicts) -> tuple[Array, Array]:
+        values, pattern = self._values(part, "timestamp"), self.plan.timestamp_format
+        times, is_given = np.full(len(part.origins), np.nan), np.ones(len(part.origins), bool)
+        if (column := as_column(values)) is not None:
+            times, is_given = times if pattern else read_timestamps(column), as_mask(column.is_valid())
+        if len(odd := np.flatnonzero(np.isnan(times) & is_given & verdicts.is_usable)):
+            times[odd] = np.array(verdicts.read_each(odd, partial(read_timestamp, pattern=pattern), values), float)
         latest = wall + MAX_CLOCK_SKEW
         sent = np.full(len(times), np.nan)
-        if messages.arrivals is not None:
-            sent = np.nan_to_num(messages.arrivals[raw.origins], nan=wall)
+        if isinstance(records, Messages) and records.arrivals is not None:
+            sent = records.arrivals[part.origins]
+            sent = np.where(np.isnan(sent), wall, sent)
             times = np.where(np.isnan(times), sent, times)
-        for at in np.flatnonzero(times > latest).tolist():
-            verdicts.of_row.setdefault(at, Rejection("is over 5 minutes ahead of the clock", "timestamp", "future"))
-        times = np.nan_to_num(times, nan=END)
+        for row in np.flatnonzero(times > latest).tolist():
+            verdicts.reject(row, Rejection("is over 5 minutes ahead of the clock", "timestamp", "future"))
+        times = np.where(np.isnan(times), END, times)
         return times, np.fmax(times, np.where(sent > latest, wall, sent))
 
-    def _drop(self, decoded: Decoded, verdicts: _Verdicts, raw: Extracted, messages: Messages) -> None:
-        for at, rejection in verdicts.of_row.items():
-            if rejection is None:
-                decoded.skipped += 1
-                continue
-            origin, cause = raw.origins[at], rejection.cause
-            if rejection.reason == "missing_field" and (likely := self.extractor.likely_format(messages, origin)):
-                cause += f"; the record looks like `format: {likely}`"
-            decoded.rejected.append(
-                Rejected(origin, Rejection(cause, self.plan.spelled(rejection.field), rejection.reason))
-            )
-        decoded.rejected.sort(key=lambda rejected: rejected.index_in_batch)
-        usable = np.ones(len(raw.origins), bool)
-        usable[list(verdicts.of_row)] = False
-        decoded.keep(usable)
+    def _explained(self, records: Records, part: Part, row: int, rejection: Rejection) -> Rejected:
+        origin, cause = int(part.origins[row]), rejection.cause
+        if rejection.reason == "missing_field" and (likely := self.extractor.likely_format(records, origin)):
+            cause += f"; the record looks like `format: {likely}`"
+        return Rejected(origin, Rejection(cause, self.plan.spelled(rejection.field), rejection.reason))
+
+
+def _read_repeating(values: Values, read: Any, kind: pa.DataType, verdicts: Verdicts) -> Column:
+    """For a field with few distinct values, such as a model's name."""
+    column = as_column(values)
+    return verdicts.completed(None if column is None else read_distinct(column, read, kind), kind, read, values)

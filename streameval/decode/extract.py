@@ -1,22 +1,25 @@
-"""From messages to a column of raw values for each field path."""
+"""Finding each field's raw values in a batch of records. It changes nothing, and may wait for a schema registry."""
 
-from dataclasses import dataclass, field
-from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 import msgspec
+import numpy as np
 from msgspec import UNSET
 
-from streameval.core.config import MonitorConfig, Stream
+from streameval.core.arrays import Array
+from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection
-from streameval.core.json_text import parse_json, surely_shallow
-from streameval.core.messages import Messages, Rejected
+from streameval.core.json_text import parse_json
+from streameval.core.messages import Documents, Headers, Messages, Records, Rejected, Table
 from streameval.core.paths import FieldPath
 from streameval.core.plan import Plan
 from streameval.core.values import kind_of
 from streameval.decode.envelopes import ENVELOPES, connect_payload, likely_envelope
+from streameval.decode.extracted import Extracted, Part
+from streameval.decode.json_columns import JsonColumns
+from streameval.decode.table_columns import table_part
 
-HeaderMap = dict[str, bytes | None]
+_NO_HEADERS: Headers = {}
 
 
 class AvroReader(Protocol):
@@ -24,136 +27,128 @@ class AvroReader(Protocol):
         """Raises `Rejection` for bad bytes, and `Unavailable` while the registry cannot be asked."""
 
 
-@dataclass
-class Extracted:
-    columns: dict[str, list[Any]]
-    origins: list[int]
-    """For each row, the index of its message."""
-    skipped: int = 0
-    rejected: list[Rejected] = field(default_factory=list)
-
-
 class Extractor:
-    def __init__(self, config: MonitorConfig, stream: Stream, plan: Plan, avro: AvroReader | None) -> None:
-        self._config = config
-        self._format = config.stream(stream).format
-        self._paths = plan.distinct_paths
-        self._avro = avro
-        self._is_flat = self._format == "json" and all(path.is_flat for path in self._paths)
-        if self._is_flat:
-            names = {f"field{at}": path.text for at, path in enumerate(self._paths)}
-            record = msgspec.defstruct("Record", [(name, Any, UNSET) for name in names], rename=names, gc=False)
-            self._decode_flat = msgspec.json.Decoder(record).decode
-            self._getters = {text: attrgetter(name) for name, text in names.items()}
+    """Plain JSON is parsed a batch at a time. Other formats, and the odd records of a batch, go one by one."""
 
-    def extract(self, messages: Messages) -> Extracted:
-        if self._is_flat and not messages.parsed:
-            return self._extract_flat(messages)
-        result = Extracted({path.text: [] for path in self._paths}, [])
-        self._extract_each(messages, list(range(len(messages.values))), result)
+    def __init__(self, config: MonitorConfig, plan: Plan, avro: AvroReader | None) -> None:
+        self._config, self._plan, self._avro = config, plan, avro
+        self._format = config.stream(plan.stream).format
+        self._json_columns = JsonColumns(config, plan) if JsonColumns.suits(plan) else None
+        wanted = TypedDict("wanted", dict.fromkeys(plan.top_level_names, Any), total=False)  # type: ignore[misc]
+        self._decode_json = msgspec.json.Decoder(wanted if plan.is_plain else Any).decode
+
+    def extract(self, records: Records) -> Extracted:
+        result = Extracted(records)
+        if isinstance(records, Table):
+            result.parts.append(table_part(records.columns, self._plan))
+        elif isinstance(records, Documents):
+            self._add_documents(records, result)
+        elif len(records):
+            is_left = np.ones(len(records), bool)
+            for part in self._json_columns.parts(records.values) if self._json_columns else ():
+                result.parts.append(part)
+                is_left[part.origins] = False
+            if is_left.any():
+                self._add_each(records, np.flatnonzero(is_left), result)
         return result
 
     def documents(self, messages: Messages, at: int) -> list[dict[str, Any]]:
-        """The documents in one message; none if it is to be skipped."""
-        value, headers = messages.values[at], _headers(messages, at)
-        if isinstance(value, Rejection):
-            raise value
-        if messages.parsed:
-            documents = [value]
-        elif value is None or _is_kserve_request(headers, self._format):
-            return []
-        else:
-            document = self._parse(value, headers.get("__value_schema_id"))
-            documents = ENVELOPES[self._format](document, headers)
-        for document in documents:
-            if not isinstance(document, dict):
-                raise Rejection(f"should be an object, but is {kind_of(document)}", reason="malformed")
-        return documents
+        """The whole documents in one message; none if it is to be skipped."""
+        return self._documents(messages.values[at].as_py(), _headers(messages, at), msgspec.json.decode)
 
-    def likely_format(self, messages: Messages, at: int) -> str | None:
-        """Another `format` that would suit a message in which a field was missing."""
-        try:
-            likely = likely_envelope(self.documents(messages, at)[0], _headers(messages, at))
-        except Rejection:  # a fault in a field that the fast path passes over
+    def likely_format(self, records: Records, at: int) -> str | None:
+        """Another `format` that would suit a record in which a field was missing."""
+        if isinstance(records, Table) or self._format not in ("json", "connect"):
             return None
-        return likely if self._format in ("json", "connect") and likely != self._format else None
-
-    def _within_limits(self, values: list[Any]) -> bool:
         try:
-            longest = max(map(len, values), default=0)
-        except TypeError:
-            return False
-        return longest <= self._config.max_record_bytes and surely_shallow(values, self._config.max_nesting)
+            if isinstance(records, Documents):
+                likely = likely_envelope(records.values[at], _NO_HEADERS)
+            else:
+                likely = likely_envelope(self.documents(records, at)[0], _headers(records, at))
+        except Rejection:  # a fault in a field that is not wanted
+            return None
+        return likely if likely != self._format else None
 
-    def _extract_flat(self, messages: Messages) -> Extracted:
-        records: list[Any] = []
-        refused = []
-        values = messages.values
-        if not self._within_limits(values):  # those that are not take the slow path, and their neighbours do not
-            values = [value if self._within_limits([value]) else b"" for value in values]
-        remaining = map(self._decode_flat, values)
-        while True:
-            try:
-                records.extend(remaining)
-                break
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                refused.append(len(records))
-                records.append(None)
-        origins = list(range(len(records)))
-        if refused:
-            origins = [at for at in origins if records[at] is not None]
-            records = [records[at] for at in origins]
-        result = Extracted({text: list(map(getter, records)) for text, getter in self._getters.items()}, origins)
-        if refused:
-            self._extract_each(messages, refused, result)
-            order = sorted(range(len(result.origins)), key=result.origins.__getitem__)
-            result.columns = {text: [column[at] for at in order] for text, column in result.columns.items()}
-            result.origins.sort()
-        return result
+    def _add_documents(self, records: Documents, result: Extracted) -> None:
+        origins = []
+        for at, document in enumerate(records.values):
+            if isinstance(document, dict):
+                origins.append(at)
+            else:
+                result.rejected.append(
+                    Rejected(at, document if isinstance(document, Rejection) else _no_object(document))
+                )
+        self._add_part([records.values[at] for at in origins], origins, result)
 
-    def _extract_each(self, messages: Messages, indices: list[int], result: Extracted) -> None:
-        for at in indices:
+    def _add_each(self, messages: Messages, rows: Array, result: Extracted) -> None:
+        found, origins = [], []
+        outside = [path for path in self._plan.distinct_paths if path.source != "value"]
+        values = messages.values if len(rows) == len(messages) else messages.values.take(rows)
+        for at, value in zip(rows.tolist(), values.to_pylist(), strict=True):
             try:
-                rows = [
-                    [self._find(path, document, messages, at) for path in self._paths]
-                    for document in self.documents(messages, at)
-                ]
+                documents = self._documents(value, _headers(messages, at), self._decode_json)
+                for path in outside:
+                    for document in documents:
+                        document[path.text] = self._find_outside(path, messages, at)
             except Rejection as rejection:
                 result.rejected.append(Rejected(at, rejection))
                 continue
-            result.skipped += not rows
-            for row in rows:
-                result.origins.append(at)
-                for column, value in zip(result.columns.values(), row, strict=True):
-                    column.append(value)
+            result.skipped += not documents
+            found += documents
+            origins += [at] * len(documents)
+        self._add_part(found, origins, result)
 
-    def _find(self, path: FieldPath, document: Any, messages: Messages, at: int) -> Any:
-        if path.source == "value" or messages.parsed:
-            return path.find(document) if path.source == "value" else document.get(path.text, UNSET)
+    def _add_part(self, documents: list[dict[str, Any]], origins: list[int], result: Extracted) -> None:
+        def column(path: FieldPath) -> list[Any]:
+            if path.is_flat or path.source != "value":
+                text = path.text
+                return [document.get(text, UNSET) for document in documents]
+            return [path.find(document) for document in documents]
+
+        if documents:
+            result.parts.append(
+                Part({path.text: column(path) for path in self._plan.distinct_paths}, np.array(origins))
+            )
+
+    def _documents(self, value: bytes | None, headers: Headers, decode_json: Any) -> list[dict[str, Any]]:
+        if value is None or (self._format == "kserve" and _is_kserve_request(headers)):
+            return []
+        documents = ENVELOPES[self._format](self._parse(value, headers.get("__value_schema_id"), decode_json), headers)
+        for document in documents:
+            if not isinstance(document, dict):
+                raise _no_object(document)
+        return documents
+
+    def _find_outside(self, path: FieldPath, messages: Messages, at: int) -> Any:
+        """A value in the key or a header."""
         if path.source == "header":
             return _headers(messages, at).get(path.header, UNSET)
-        key = messages.keys[at] if messages.keys else None
+        key = None if messages.keys is None else messages.keys[at].as_py()
         if key is None:
             return UNSET
         schema_header = _headers(messages, at).get("__key_schema_id")
         if self._format == "avro" and (schema_header or key.startswith((b"\x00", b"\x01"))):
-            return path.find(self._parse(key, schema_header))
+            return path.find(self._parse(key, schema_header, msgspec.json.decode))
         if path.steps or key.startswith((b'"', b"{")):
             return path.find(connect_payload(parse_json(key, self._config.max_nesting)))
         return key
 
-    def _parse(self, value: bytes, schema_header: bytes | None) -> Any:
+    def _parse(self, value: bytes, schema_header: bytes | None, decode_json: Any) -> Any:
         if len(value) > self._config.max_record_bytes:
             raise Rejection(f"is larger than max_record_bytes ({self._config.max_record_bytes})", reason="too_large")
         if self._format == "avro" and self._avro:
             return self._avro.read(value, schema_header)
-        return parse_json(value, self._config.max_nesting)
+        return parse_json(value, self._config.max_nesting, decode_json)
 
 
-def _headers(messages: Messages, at: int) -> HeaderMap:
-    return dict(messages.headers[at] or ()) if messages.headers else {}
+def _headers(messages: Messages, at: int) -> Headers:
+    return _NO_HEADERS if messages.headers is None else messages.headers[at]
 
 
-def _is_kserve_request(headers: HeaderMap, format: str) -> bool:
+def _no_object(document: Any) -> Rejection:
+    return Rejection(f"should be an object, but is {kind_of(document)}", reason="malformed")
+
+
+def _is_kserve_request(headers: Headers) -> bool:
     """A request's body may be huge or not JSON at all, and is no prediction, so it is not opened."""
-    return format == "kserve" and (headers.get("ce_type") or b"").endswith(b".request")
+    return (headers.get("ce_type") or b"").endswith(b".request")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from streameval.core.config import STREAMS, MonitorConfig, as_list
 from streameval.core.errors import StateError
 from streameval.core.times import Micros
-from streameval.engine.checkpoint import Settings
+from streameval.store.formats import Settings
 from streameval.tasks import AnyTask
 
 

@@ -1,144 +1,160 @@
-"""One monitor: decode, join, windows, report. It does no I/O but through its store, and reads no clock."""
+"""One monitor. A filler turns records into the panes' summaries, and the reporter turns those into figures.
 
-import heapq
+It does no I/O but through its store, and reads no clock.
+"""
+
+import copy
 import itertools
-from collections.abc import Collection
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
-from streameval.core.config import STREAMS, MonitorConfig, Stream
+from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import StateError
-from streameval.core.messages import Decoded, Messages
+from streameval.core.messages import Delivery, TopicPosition
 from streameval.core.snapshot import Snapshot
-from streameval.core.times import Duration, Micros
-from streameval.decode.decoder import Decoder
-from streameval.decode.extract import AvroReader
-from streameval.decode.rejections import RejectionLog
+from streameval.core.times import NEVER, Duration, Micros
 from streameval.engine import checkpoint
-from streameval.engine.edits import Edit, compare_settings, settings_of
-from streameval.engine.recount import apply_edit
-from streameval.join.join import Join, Joined
-from streameval.join.rules import Rules
+from streameval.engine.edits import compare_settings
+from streameval.engine.filler import Filler
+from streameval.engine.joining import Joining
 from streameval.report.reference import load_reference, save_reference
 from streameval.report.reporter import Reporter
 from streameval.report.stream import report_stream
+from streameval.store import formats
 from streameval.store.store import Store
-from streameval.tasks import make_task
 from streameval.windows.panes import Panes
 from streameval.windows.series import MAX_SLICE_FIELDS
-from streameval.windows.window import Window
+from streameval.windows.window import PANES_PER_WINDOW, Window
+
+MakeFiller = Callable[[MonitorConfig, Store, checkpoint.State], Filler]
+
+
+class Closed(Exception):
+    """The engine has taken its last checkpoint, or a failure has left it half way through a change."""
 
 
 class Engine:
-    """Starts from the store's last checkpoint. One thread at a time may use it."""
+    """Starts from the store's last checkpoint. One thread drives it, and any other may take its last checkpoint."""
 
-    def __init__(self, config: MonitorConfig, store: Store, cache_bytes: int, avro: AvroReader | None = None) -> None:
-        self.config = config
-        self._store = store
-        self.state = state = checkpoint.load_metadata(store)
-        self.task = make_task(config, state.classes)
-        settings = settings_of(config, self.task)
-        edit = compare_settings(state.settings or settings, settings, config.name)
+    def __init__(self, config: MonitorConfig, store: Store, make_filler: MakeFiller = Joining) -> None:
+        self.config, self._store = config, store
+        self._lock, self._is_closed = threading.Lock(), False
+        self._state = state = checkpoint.load_state(store)
+        self._filler = filler = make_filler(config, store, state)
+        edit = compare_settings(state.settings or filler.settings, filler.settings, config.name)
         if len({*state.series.slices, *config.slices}) > MAX_SLICE_FIELDS:
             raise StateError(f"monitor {config.name} has had over {MAX_SLICE_FIELDS} slice fields; use `--rebuild`")
-        state.settings = settings
-        if {"label_wait", "default_label"} & {*edit.changed_keys}:
-            state.unqueued_from = b""
+        self._reporter = Reporter(config, load_reference(config, filler.task.reference_settings()))
 
-        self.decoders = {stream: Decoder(config, self.task, stream, avro) for stream in STREAMS}
-        by_prediction, default_label = config.window_by == "prediction", settings.counting["default_label"]
-        rules = Rules(config.label_wait.micros, config.memory, by_prediction, default_label)
-        self._join = Join(rules, store, state.counters, cache_bytes, state.queue_serials)
-        self.panes = Panes(config, self.task, state.series)
-        self._reporter = Reporter(config, load_reference(config, self.task.reference_settings()))
-        self._rejections = RejectionLog(config.name)
-        self._removed_windows: list[Window] = []
-        self._restore_panes(edit)
+        self._panes = Panes(config, filler.task, state.series)
+        self._removed_windows = [Window(Duration.of(length)) for length in edit.removed_windows]
+        for window in self._panes.windows + self._removed_windows:
+            checkpoint.load_panes(store, window)
+        for window in self._removed_windows:
+            window.clear()
+        self._panes.advance(state.now)
+        filler.restore(self._panes, edit)
+        was_older = state.version < formats.VERSION
+        state.settings, state.version = filler.settings, formats.VERSION
+        if was_older:
+            self.checkpoint()
 
-    def read(self, stream: Stream, messages: Messages, wall: Micros) -> None:
-        self.ingest(stream, messages, self.decoders[stream].decode(messages, wall), wall)
+    @property
+    def now(self) -> Micros:
+        """Stream time."""
+        return self._state.now
 
-    def ingest(self, stream: Stream, messages: Messages, decoded: Decoded, wall: Micros) -> None:
-        counters = self.state.counters
-        counters.records[stream]["skipped"] += decoded.skipped
-        counters.records[stream]["rejected"] += len(decoded.rejected)
-        for _, rejection in decoded.rejected:
-            counters.rejections[stream][rejection.reason] += 1
-        self._rejections.add(stream, decoded.rejected, messages, wall)
-        if not decoded.ids:
-            return
-        self.state.clock.observe(self.config, stream, decoded.arrivals)
-        if stream == "labels":
-            self._count(self._join.add_labels(decoded))
-        else:
-            self._count(self._join.add_predictions(decoded, list(self.state.series.slices), self.state.now))
+    @property
+    def positions(self) -> dict[str, TopicPosition]:
+        return copy.deepcopy(self._state.positions)
+
+    def last_arrival(self, *streams: Stream) -> Micros:
+        return max(self._state.clock.last_arrival.get(stream, NEVER) for stream in streams)
+
+    def ingest(self, delivery: Delivery) -> None:
+        """Raises `Unavailable`, with nothing changed, while a service that decoding needs is down."""
+        prepared = [(name, self._filler.prepare(name, records)) for name, records in delivery.batches]
+        with self._changing():
+            for name, batch in prepared:
+                self._filler.fill(name, batch, self._panes, delivery.wall)
+            if delivery.positions is not None:
+                self._state.positions = delivery.positions
+        if self._filler.is_full:
+            self.checkpoint()
+
+    def silence_limits(self, read_to: dict[Stream, Micros]) -> dict[Stream, Micros]:
+        """For each stream, how far its `max_silence` lets stream time go."""
+        with self._changing():
+            return self._state.clock.limits(self.config, read_to)
+
+    def slide_windows(self, to: Micros) -> None:
+        """Move the windows on without ending any wait, for records that come in no order."""
+        with self._changing():
+            self._panes.advance(to)
 
     def step_to(self, now: Micros) -> bool:
-        """Move stream time on, and do a bounded part of the work that is then due. True if more may remain."""
-        self.state.now = max(self.state.now, float(now))
-        self.panes.advance(self.state.now)
-        if self.state.unqueued_from is not None:
-            self.state.unqueued_from = self._join.queue_stored(self.state.unqueued_from)
-            return True
-        joined = self._join.advance(self.state.now)
-        if joined:
-            self._count(joined)
-        return joined is not None
+        """Move stream time on, and do a bounded part of the work that is then due. True if more remains."""
+        with self._changing():
+            self._state.now = max(self._state.now, float(now))
+            self._panes.advance(self._state.now)
+            return self._filler.step(self._panes)
 
     def advance(self, now: Micros) -> None:
         while self.step_to(now):
-            self.spill_if_full()
-        self.spill_if_full()
+            pass
 
-    @property
-    def is_full(self) -> bool:
-        return self._join.entries.is_full
+    def checkpoint(self, is_last: bool = False) -> None:
+        """Commit the waiting records, the panes, the counters and the positions as one."""
+        with self._changing(then_close=is_last):
+            self._panes.flush()
+            own = self._filler.take_changes(self._panes)
+            panes = checkpoint.take_pane_changes(self._panes.windows + self._removed_windows)
+            self._store.commit(itertools.chain(own, [checkpoint.state_change(self._state)], panes))
+            self._filler.after_checkpoint()
 
-    def spill_if_full(self) -> None:
-        """The cache can be written only as part of a checkpoint, so a full one brings the checkpoint forward."""
-        if self.is_full:
-            self.checkpoint()
-
-    def checkpoint(self) -> None:
-        """Commit the join, the panes, the counters and `state.positions` as one. If it fails, discard this engine."""
-        self.panes.flush()
-        entries, queues = self._join.take_changes()
-        self.state.queue_serials = self._join.serials
-        panes = checkpoint.take_pane_changes(self.panes.windows + self._removed_windows)
-        reserved = heapq.merge(queues, [checkpoint.metadata_change(self.state)], panes)
-        self._store.commit(itertools.chain(entries, reserved))
+    def flush(self) -> None:
+        """Summarise what is buffered, which the next report or checkpoint would otherwise do."""
+        with self._changing():
+            self._panes.flush()
 
     def report(self, may_be_stale: Collection[str] = ()) -> Snapshot:
-        self.panes.flush()
-        windows = self._reporter.report(
-            self.task.frozen(), self.panes.summaries(may_be_stale), self.state.series.names()
-        )
-        stream = report_stream(self.config, self.state)
-        return Snapshot(
-            self.config, self.state.now, self.task.headline(), windows, stream, list(self._rejections.latest)
-        )
+        """The windows named may keep their last report."""
+        with self._changing():
+            self._panes.flush()
+            state, task = self._state, self._filler.task.frozen()
+            windows = self._reporter.report(task, self._panes.summaries(may_be_stale), state.series.names())
+            overflows = state.series.overflows() | {"max_classes": state.classes.overflows}
+            usual = report_stream(self.config, state.counters, overflows, state.clock.last_arrival, state.now)
+            stream, rejections = self._filler.stream_samples(usual), list(self._filler.rejections.latest)
+            return Snapshot(self.config, state.now, task.headline(), windows, stream, rejections)
 
     def save_reference(self, path: Path) -> None:
         """Each model's profile over the longest window."""
-        self.panes.flush()
-        summary = max(self.panes.windows, key=lambda window: window.length).summary()
-        whole = {name.model: series for series, name in self.state.series.names().items() if not name.slice_by}
-        profiles = {model: self.task.profile(summary.series(series)) for model, series in whole.items()}
-        used = {model: profile for model, profile in profiles.items() if profile.predictions or profile.pairs}
-        save_reference(path, self.task.reference_settings(), used)
+        self.flush()
+        summary, task = max(self._panes.windows, key=lambda window: window.length).summary(), self._filler.task
+        whole = {name.model: series for series, name in self._state.series.names().items() if not name.slice_by}
+        profiles = {model: task.profile(summary.series(series)) for model, series in whole.items()}
+        save_reference(path, task.reference_settings(), profiles)
 
-    def _count(self, joined: Joined) -> None:
-        weights = np.ones(len(joined.paired), np.int8)
-        weights[joined.retractions] = -1
-        self.panes.add_predictions(joined.predictions)
-        self.panes.add_pairs(np.array(joined.times), weights, joined.paired, joined.labels)
+    def require_fit(self, stored: formats.Metadata) -> None:
+        """Raises `StateError` if this config could not go on from that state."""
+        compare_settings(
+            checkpoint.state_of(stored).settings or self._filler.settings, self._filler.settings, self.config.name
+        )
 
-    def _restore_panes(self, edit: Edit) -> None:
-        self._removed_windows = [Window(Duration.of(length)) for length in edit.removed_windows]
-        for window in self.panes.windows + self._removed_windows:
-            checkpoint.load_panes(self._store, window)
-        for window in self._removed_windows:
-            window.clear()
-        self.panes.advance(self.state.now)
-        apply_edit(self.config.name, edit, self._join, self.panes, self._count)
+    def size_when_full(self) -> tuple[int, int]:
+        """Its series, and the bytes that its windows would take if each pane held all that has been read."""
+        self.flush()
+        panes = sum(PANES_PER_WINDOW + 1 if window.is_timed else 1 for window in self._panes.windows)
+        return len(self._state.series.latest), panes * max(window.summary().nbytes for window in self._panes.windows)
+
+    @contextmanager
+    def _changing(self, then_close: bool = False) -> Iterator[None]:
+        with self._lock:
+            if self._is_closed:
+                raise Closed
+            self._is_closed = True  # and stays so if the change raises
+            yield
+            self._is_closed = then_close

@@ -1,10 +1,9 @@
 """Bringing the panes into line with an edited config, from the records that the join still holds."""
 
 import logging
-from collections.abc import Callable
 
 from streameval.engine.edits import Edit
-from streameval.join.join import Join, Joined
+from streameval.join.join import Joined
 from streameval.stats.summary import PAIRS, WHOLE_SERIES, Summary
 from streameval.windows.panes import Panes
 from streameval.windows.window import Window
@@ -14,9 +13,10 @@ log = logging.getLogger(__name__)
 _ALL_SERIES = (1 << 32) - 1
 
 
-def apply_edit(monitor: str, edit: Edit, join: Join, panes: Panes, count: Callable[[Joined], None]) -> None:
+def apply_edit(monitor: str, edit: Edit, panes: Panes, recounted_batches: Joined) -> None:
     """Windows that the edit leaves valid keep their panes, since those reach further back than the stored records."""
-    for slice_by in edit.removed_slices:
+    panes.flush()
+    for slice_by in edit.removed_slices + edit.added_slices:
         _remove_slice(panes, slice_by)
     if not edit.needs_recount:
         return
@@ -31,8 +31,8 @@ def apply_edit(monitor: str, edit: Edit, join: Join, panes: Panes, count: Callab
 
     log.info("%s: the config has changed; recounting from the stored records", monitor)
     usual, panes.route = panes.route, what_it_lacks
-    for joined in join.recount():
-        count(joined)
+    for batch in recounted_batches:
+        panes.add(batch)
     panes.flush()
     panes.route = usual
     for window in refilled:

@@ -59,8 +59,8 @@ class Board:
                 series[key]["points"].append((float(time / SECOND), point["value"]))
         return list(series.values())
 
-    def metrics_page(self) -> bytes:
-        """The windows' part is most of the page, and is rendered again only when a window has been refreshed."""
+    def metrics_page(self) -> list[bytes]:
+        """The windows' part is most of the page, and all requests share it until a window is refreshed."""
         with self._rendering:
             snapshots = self.snapshots.values()
             windows = [window for snapshot in snapshots for window in snapshot.windows]
@@ -68,4 +68,4 @@ class Board:
                 self._rendered = (windows, render(sample for window in windows for sample in window.samples))
             page = self._rendered[1]
         streams = [sample for snapshot in snapshots for sample in snapshot.stream_samples]
-        return page + render([*streams, *self.daemon_samples(), self._build_info], with_process=True)
+        return [page, render([*streams, *self.daemon_samples(), self._build_info], with_process=True)]

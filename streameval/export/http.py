@@ -18,6 +18,7 @@ from streameval.core.snapshot import Snapshot
 from streameval.export.as_json import concerns_json, details_json, monitor_json, sample_json
 from streameval.export.board import Board
 from streameval.export.prometheus import CONTENT_TYPE
+from streameval.export.sending import Sender
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -37,6 +38,7 @@ class Server:
     def __init__(self, board: Board, listen: Address, config: HttpConfig) -> None:
         self._board = board
         self._token = config.bearer_token
+        self._sender = Sender()
         self._loop = asyncio.new_event_loop()
         self._runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=0.1)
         tls = _tls(config)
@@ -64,21 +66,32 @@ class Server:
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
             if request.path not in _PROBES and not self._is_authorised(request):
                 raise web.HTTPUnauthorized(headers=_CHALLENGES)
-            response = await handler(request)
-            response.headers.update(_HEADERS)
-            return response
+            return await handler(request)
 
         app = web.Application(middlewares=[guard])
-        app.router.add_get("/metrics", _computed(lambda request: board.metrics_page(), CONTENT_TYPE))
+        app.router.add_get("/metrics", self._computed(lambda request: board.metrics_page(), CONTENT_TYPE))
         app.router.add_get("/-/healthy", _probe(lambda: board.why_unhealthy()))
         app.router.add_get("/-/ready", _probe(lambda: board.why_not_ready()))
-        app.router.add_get("/api/v1/monitors", _json(self._monitors))
-        app.router.add_get("/api/v1/monitors/{name}", _json(lambda request: monitor_json(self._snapshot(request))))
-        app.router.add_get("/api/v1/monitors/{name}/details", _json(self._details))
-        app.router.add_get("/api/v1/monitors/{name}/trends", _json(self._trends))
+        app.router.add_get("/api/v1/monitors", self._json(self._monitors))
+        app.router.add_get("/api/v1/monitors/{name}", self._json(lambda request: monitor_json(self._snapshot(request))))
+        app.router.add_get("/api/v1/monitors/{name}/details", self._json(self._details))
+        app.router.add_get("/api/v1/monitors/{name}/trends", self._json(self._trends))
         for route, (name, content_type) in _PAGE.items():
-            app.router.add_get(route, _static(name, content_type))
+            app.router.add_get(route, self._static(name, content_type))
         return app
+
+    def _computed(self, make: Callable[[web.Request], list[bytes]], content_type: str) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            return await self._sender.answer(request, make, _HEADERS | {"Content-Type": content_type})
+
+        return handle
+
+    def _json(self, make: Callable[[web.Request], Any]) -> Handler:
+        return self._computed(lambda request: [msgspec.json.encode(make(request))], "application/json")
+
+    def _static(self, name: str, content_type: str) -> Handler:
+        path = files(__package__) / "page" / name
+        return self._computed(lambda _: [path.read_bytes()], f"{content_type}; charset=utf-8")
 
     def _is_authorised(self, request: web.Request) -> bool:
         """A browser cannot send a bearer token, so the token also works as the password of basic authentication."""
@@ -119,26 +132,10 @@ class Server:
         return {"trends": self._board.trends(self._snapshot(request).monitor)}
 
 
-def _computed(make: Callable[[web.Request], bytes], content_type: str) -> Handler:
-    async def handle(request: web.Request) -> web.Response:
-        body = await asyncio.to_thread(make, request)
-        return web.Response(body=body, headers={"Content-Type": content_type})
-
-    return handle
-
-
-def _json(make: Callable[[web.Request], Any]) -> Handler:
-    return _computed(lambda request: msgspec.json.encode(make(request)), "application/json")
-
-
-def _static(name: str, content_type: str) -> Handler:
-    return _computed(lambda _: (files(__package__) / "page" / name).read_bytes(), f"{content_type}; charset=utf-8")
-
-
 def _probe(why_not: Callable[[], str | None]) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         reason = why_not()
-        return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
+        return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n", headers=_HEADERS)
 
     return handle
 

@@ -1,62 +1,131 @@
-"""The entries of all remembered ids: a write-back cache in front of the store."""
+"""An entry is all that is remembered of one id: its predictions in the order read, and its labels in time order."""
 
-from collections.abc import Iterator
-from itertools import compress, filterfalse
+from collections.abc import Sequence
+from functools import cached_property
 
-import msgspec
+import numpy as np
+import pyarrow as pa
 
-from streameval.join.id_filter import IdFilter
-from streameval.join.rules import NO_ENTRY, Entry
-from streameval.store.store import RESERVED, Change, Store
+from streameval.core.arrays import Array, owners_of, starts_of
+from streameval.core.columns import Column, Which, bytes_of, lengths_of, take
+from streameval.store.formats import SLICE_PREFIX
 
-_ENTRY_BYTES = 520  # an id, one prediction and one label as Python objects, measured on the benchmark's records
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder().decode
+_BYTES_BESIDE_PAYLOAD = 64
+
+
+class Grouped:
+    """The predictions, or the labels, of some entries. Those of entry i are `starts[i]` up to `starts[i + 1]`."""
+
+    def __init__(self, records: pa.StructArray, starts: Array) -> None:
+        self.records, self.starts = records, starts
+
+    @classmethod
+    def of(cls, lists: pa.ListArray) -> "Grouped":
+        starts = lists.offsets.to_numpy().astype(np.int64)
+        return cls(lists.values[starts[0] : starts[-1]], starts - starts[0])
+
+    @classmethod
+    def by_owner(cls, records: pa.StructArray, owners: Array, entries: int) -> "Grouped":
+        """`owners` must rise."""
+        return cls(records, starts_of(np.bincount(owners, minlength=entries)))
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @cached_property
+    def owner(self) -> Array:
+        return owners_of(self.starts)
+
+    @cached_property
+    def time(self) -> Array:
+        times: Array = self.records.field("time").to_numpy()
+        return times
+
+    @cached_property
+    def payload(self) -> Column:
+        return self.records.field("payload")
+
+    def extended(self, entries: int) -> "Grouped":
+        """With empty entries added, up to that number."""
+        return Grouped(self.records, np.append(self.starts, np.full(entries + 1 - len(self.starts), len(self))))
+
+    def only(self, is_kept: Array) -> "Grouped":
+        return self.by_owner(self.records.filter(is_kept), self.owner[is_kept], len(self.starts) - 1)
+
+    def sizes(self) -> Array:
+        """Roughly the bytes of each entry's records."""
+        sizes: Array = np.diff(bytes_of(self.payload)[1][self.starts] + _BYTES_BESIDE_PAYLOAD * self.starts)
+        return sizes
+
+    def as_lists(self) -> pa.ListArray:
+        return pa.ListArray.from_arrays(self.starts.astype(np.int32), self.records)
 
 
 class Entries:
-    """`changed` holds what the next checkpoint will write; `NO_ENTRY` there deletes.
+    def __init__(self, table: pa.RecordBatch) -> None:
+        self.table = table
 
-    What the last checkpoint wrote is kept beside it, so that prompt labels never wait for the disk. Each of the two
-    gets half of the budget that the filter leaves.
-    """
+    @classmethod
+    def of(cls, schema: pa.Schema, ids: Column, arrivals: Array, predictions: Grouped, labels: Grouped) -> "Entries":
+        sizes = (lengths_of(ids) + predictions.sizes() + labels.sizes()).astype(np.int32)
+        made = cls(pa.record_batch([ids, arrivals, sizes, predictions.as_lists(), labels.as_lists()], schema=schema))
+        made.predictions, made.labels = predictions, labels
+        return made
 
-    def __init__(self, store: Store, budget_bytes: int) -> None:
-        self._store = store
-        self._filter = IdFilter(store, budget_bytes // 8)
-        self._budget = budget_bytes * 7 // 16
-        self.changed: dict[bytes, Entry] = {}
-        self._written: dict[bytes, Entry] = {}
-        self.extra_bytes = 0
+    @classmethod
+    def concatenate(cls, schema: pa.Schema, parts: Sequence["Entries"]) -> "Entries":
+        tables = [part.table for part in parts] or [pa.RecordBatch.from_pylist([], schema)]
+        return parts[0] if len(parts) == 1 else cls(pa.concat_batches(tables))
+
+    def __len__(self) -> int:
+        return len(self.table)
 
     @property
-    def is_full(self) -> bool:
-        return len(self.changed) * _ENTRY_BYTES + self.extra_bytes >= self._budget
+    def id(self) -> Column:
+        return self.table.column("id")
 
-    def load(self, ids: list[bytes]) -> None:
-        """Bring into `changed` those of the ids that are known."""
-        absent = list(filterfalse(self.changed.__contains__, self._filter.possibly_stored(ids)))
-        if self._written:
-            recent = list(filter(self._written.__contains__, absent))
-            if recent:
-                self.changed.update(zip(recent, map(self._written.__getitem__, recent), strict=True))
-                absent = list(filterfalse(self.changed.__contains__, absent))
-        if absent:
-            values = self._store.get(absent)
-            found = list(filter(None, values))
-            self.changed.update(zip(compress(absent, values), map(_decode, found), strict=True))
-            self.extra_bytes += sum(map(len, found))
+    @cached_property
+    def arrival(self) -> Array:
+        """The latest among each entry's records."""
+        arrivals: Array = self.table.column("arrival").to_numpy()
+        return arrivals
 
-    def stored(self, start: bytes = b"") -> Iterator[tuple[bytes, Entry]]:
-        """The ids and their entries as of the last checkpoint."""
-        return ((key, _decode(value)) for key, value in self._store.scan(start, RESERVED))
+    @cached_property
+    def size(self) -> Array:
+        sizes: Array = self.table.column("size").to_numpy()
+        return sizes
 
-    def take_changes(self) -> Iterator[Change]:
-        self._written, self.changed, self.extra_bytes = self.changed, {}, 0
-        # Encoded in the order in which they were made, and so lie in memory; in key order it costs several times more.
-        ids = list(self._written)
-        values = [None if entry is NO_ENTRY else _encode(entry) for entry in self._written.values()]
-        kept = list(compress(ids, values))
-        self._filter.note(kept, len(ids) - len(kept))
-        order = sorted(range(len(ids)), key=ids.__getitem__)
-        return zip(map(ids.__getitem__, order), map(values.__getitem__, order), strict=True)
+    @cached_property
+    def predictions(self) -> Grouped:
+        return Grouped.of(self.table.column("predictions"))
+
+    @cached_property
+    def labels(self) -> Grouped:
+        return Grouped.of(self.table.column("labels"))
+
+    def take(self, which: Which) -> "Entries":
+        return Entries(take(self.table, which))
+
+    def in_schema(self, schema: pa.Schema) -> "Entries":
+        """Entries stored before a slice field was configured get null for it."""
+        if self.table.schema == schema:
+            return self
+        stored = self.predictions.records
+        known = dict(zip(stored.type.names, stored.flatten(), strict=True))
+        predictions = Grouped(records_of(schema, "predictions", known), self.predictions.starts)
+        return self.of(schema, self.id, self.arrival, predictions, self.labels)
+
+
+def records_of(schema: pa.Schema, stream: str, columns: dict[str, Column | Array]) -> pa.StructArray:
+    """Predictions or labels as they are stored. A column that is not given is null."""
+    fields, rows = list(schema.field(stream).type.value_type), len(columns["time"])
+    arrays = [columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in fields]
+    return pa.StructArray.from_arrays(arrays, fields=fields)
+
+
+def slice_columns(slices: dict[str, Column]) -> dict[str, Column]:
+    return {SLICE_PREFIX + field: values for field, values in slices.items()}
+
+
+def slices_of(predictions: pa.StructArray, fields: list[str]) -> dict[str, Column]:
+    return {field: predictions.field(SLICE_PREFIX + field) for field in fields}

@@ -1,272 +1,198 @@
-"""The join: records in, signed pairs out."""
+"""The join: records in, signed pairs out.
 
-from array import array
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import compress, count, islice, repeat
-from operator import is_not, itemgetter
+For each batch it gathers the entries of the batch's ids, adds the batch to them, and gives the difference between
+their pairs before and after. So the order in which records are read cannot matter.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from streameval.core.arrays import Array
-from streameval.core.config import Stream
+from streameval.core.arrays import Array, pieces
+from streameval.core.batches import Labels, Pairs, Predictions
+from streameval.core.columns import Column, as_mask, distinct_values, lengths_of
+from streameval.core.config import STREAMS
 from streameval.core.counters import Counters
-from streameval.core.messages import Decoded
-from streameval.core.times import END, NEVER, Micros
-from streameval.join.deadlines import Deadlines
-from streameval.join.entries import Entries
-from streameval.join.rules import NO_ENTRY, Entry, Label, Prediction, Rules, with_label
-from streameval.store.store import EXPIRY_QUEUE, SETTLING_QUEUE, Change, Store
+from streameval.core.messages import BATCH_BYTES
+from streameval.core.times import END, Micros
+from streameval.join.entries import Entries, Grouped, records_of, slice_columns, slices_of
+from streameval.join.entry_log import EntryLog, Found, TooLarge
+from streameval.join.hashing import hash_ids
+from streameval.join.merging import with_labels, with_predictions
+from streameval.join.rules import NO_LABEL, Pairing, Rules, waiting
 
-_IDS_PER_STEP = 20_000
-_QUEUED_ID_BYTES = 120
-
-
-@dataclass
-class Joined:
-    """What a step changed: new predictions, and pairs to add (+1) or retract (-1)."""
-
-    predictions: list[Prediction] = field(default_factory=list)
-    paired: list[Prediction] = field(default_factory=list)
-    labels: list[object] = field(default_factory=list)
-    times: "array[Micros]" = field(default_factory=lambda: array("d"))
-    retractions: list[int] = field(default_factory=list)
-    """The positions in `paired` whose weight is -1."""
-
-    def add(self, prediction: Prediction, time: Micros, label: object) -> None:
-        self.paired.append(prediction)
-        self.times.append(time)
-        self.labels.append(label)
-
-
-@dataclass
-class _FirstPairs:
-    """The usual case, which needs no comparing of entries: a first label and a prediction that meet within the wait."""
-
-    predictions: list[Prediction] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
+Joined = Iterator[Predictions | Pairs]
+"""What the windows are to count, a bounded batch at a time. The work is done as it is read, so read all of it."""
 
 
 class Join:
-    def __init__(self, rules: Rules, store: Store, counters: Counters, cache_bytes: int, serials: list[int]) -> None:
-        self._rules = rules
-        self._counters = counters
-        self.entries = Entries(store, cache_bytes)
-        self._expiry = Deadlines(store, EXPIRY_QUEUE, serials[0])
-        self._settling = Deadlines(store, SETTLING_QUEUE, serials[1])
+    def __init__(self, rules: Rules, log: EntryLog, counters: Counters, slices: list[str], settled_to: Micros) -> None:
+        self.rules, self.log, self.settled_to = rules, log, settled_to
+        self._counters, self._slices = counters, slices
 
-    @property
-    def serials(self) -> list[int]:
-        return [self._expiry.next_serial, self._settling.next_serial]
+    def add(self, batch: Predictions | Labels) -> Joined:
+        ids, places = distinct_values(batch.id)
+        hashes = hash_ids(ids)
+        try:
+            found = self.log.find(ids, hashes)
+        except TooLarge:
+            is_in_first_half = places < len(ids) // 2
+            yield from self.add(batch.take(is_in_first_half))
+            yield from self.add(batch.take(~is_in_first_half))
+            return
+        if len(found.asked):  # the known ids come first, so that an entry keeps its number
+            order = np.append(found.asked, np.delete(np.arange(len(ids)), found.asked))
+            numbers = np.empty(len(ids), np.int64)
+            numbers[order] = np.arange(len(ids))
+            ids, hashes, places = ids.take(order), hashes[order], numbers[places]
+        yield from self._add_to(found, ids, hashes, places, batch)
 
-    def add_predictions(self, batch: Decoded, slice_fields: list[str], now: Micros) -> Joined:
-        slices = [batch.slices.get(name) or repeat(None) for name in slice_fields]
-        rows: list[Prediction] = list(zip(batch.times.tolist(), batch.models, batch.payloads, *slices, strict=False))
-        self._load(batch)
-        entries, rules, joined, arrivals = self.entries.changed, self._rules, Joined(), batch.arrivals.tolist()
-        is_simple = rules.default_label is None
-        others = self._insert_new(batch.ids, zip(arrivals, zip(rows), repeat(()), repeat(NEVER))) if is_simple else None
-        firsts = _FirstPairs()
-        known: list[int] = []
-        duplicates: list[int] = []
-        for at in range(len(rows)) if others is None else others:
-            key, row = batch.ids[at], rows[at]
-            old = entries.get(key, NO_ENTRY)
-            latest, predictions, labels, settled = old
-            if old is not NO_ENTRY:
-                known.append(at)
-            if predictions and rules.is_duplicate(row, old):
-                duplicates.append(at)
-                continue
-            new = (max(arrivals[at], latest), (*predictions, row), labels, max(now, settled))
-            if is_simple and not labels:
-                entries[key] = new
-                self._counters.waiting["predictions"] += 1
-            elif is_simple and not predictions and len(labels) == 1 and abs(labels[0][0] - row[0]) <= rules.wait:
-                entries[key] = new
-                firsts.predictions.append(row)
-                firsts.labels.append(labels[0])
-            else:
-                self._replace(key, old, new, joined)
-        self._pair_in_bulk(firsts, "labels", joined)
-        accepted = _all_but(duplicates, len(rows))
-        joined.predictions = list(compress(rows, accepted.tolist())) if duplicates else rows
-        if others is not None:
-            self._counters.waiting["predictions"] += len(rows) - len(others)
-        elif rules.wait < END:
-            self._settling.add(batch.times[accepted], list(compress(batch.ids, accepted.tolist())))
-        self._remember(batch, _all_but(known, len(rows)))
-        self._counters.count_read("predictions", len(rows) - len(duplicates), len(duplicates))
-        return joined
+    def is_behind(self, now: Micros) -> bool:
+        return self._has_waits_to_end(now) or self.log.forgotten_to < self._forgettable_at(now)
 
-    def add_labels(self, batch: Decoded) -> Joined:
-        self._load(batch)
-        entries, rules, joined, firsts = self.entries.changed, self._rules, Joined(), _FirstPairs()
-        is_simple, wait = rules.default_label is None, rules.wait
-        unknown: list[int] = []
-        duplicates = 0
-        labels = zip(batch.times.tolist(), batch.payloads, strict=True)
-        for at, key, label, arrival in zip(count(), batch.ids, labels, batch.arrivals.tolist()):
-            old = entries.get(key, NO_ENTRY)
-            latest, predictions, earlier, settled = old
-            if latest < arrival:
-                latest = arrival
-            if is_simple and predictions and not earlier:
-                for prediction in predictions:
-                    if not -wait <= label[0] - prediction[0] <= wait:
-                        break
-                else:
-                    entries[key] = (latest, predictions, (label,), settled)
-                    for prediction in predictions:
-                        firsts.predictions.append(prediction)
-                        firsts.labels.append(label)
-                    continue
-            if old is NO_ENTRY:
-                unknown.append(at)
-                entries[key] = (latest, (), (label,), settled)
-                continue
-            new = (latest, predictions, with_label(earlier, label), settled)
-            if rules.repeats(label, earlier):
-                duplicates += 1  # kept all the same: its time may decide against a differing label read later
-            elif earlier:
-                self._counters.corrections += self._corrects(old, new)
-            self._replace(key, old, new, joined)
-        self._pair_in_bulk(firsts, "predictions", joined)
-        self._counters.waiting["labels"] += len(unknown)
-        self._remember(batch, ~_all_but(unknown, len(batch.ids)))
-        self._counters.count_read("labels", len(batch.ids) - duplicates, duplicates)
-        return joined
+    def step_to(self, now: Micros) -> Joined:
+        """A bounded part of what stream time has made due. Waits end before their ids are forgotten."""
+        if self._has_waits_to_end(now):
+            yield from self._end_waits(self.log.step_limit("prediction_times", self.settled_to, now - self.rules.wait))
+        elif self.is_behind(now):
+            self._forget(self.log.step_limit("arrivals", self.log.forgotten_to, self._forgettable_at(now)))
 
-    def advance(self, now: Micros) -> Joined | None:
-        """Do a bounded part of what stream time has made due; None once all is done."""
-        expired_up_to = now - self._rules.memory - 1
-        settling = self._settling.pop(now - self._rules.wait, _IDS_PER_STEP)
-        expiring = self._expiry.pop(expired_up_to, _IDS_PER_STEP)
-        if not (settling or expiring):
-            return None
-        self.entries.load(settling + expiring)
-        entries, joined = self.entries.changed, Joined()
-        if self._rules.default_label is not None:
-            for key in settling + expiring:
-                old = entries.get(key, NO_ENTRY)
-                if old is not NO_ENTRY:
-                    self._replace(key, old, (*old[:3], now), joined)
-        self._expire(expiring, expired_up_to)
-        return joined
-
-    def recount(self) -> Iterator[Joined]:
-        """All that the stored entries amount to under today's rules, in batches. Resets the waiting counts."""
+    def recount(self, now: Micros) -> Joined:
+        """All that the entries amount to under today's rules. Resets the waiting counts."""
         self._counters.waiting.update(predictions=0, labels=0)
-        joined = Joined()
-        for _, entry in self.entries.stored():
-            self._count_waiting(entry, +1)
-            for prediction in entry[1]:
-                joined.predictions.append(prediction)
-                if pair := self._rules.pair(prediction, entry):
-                    joined.add(prediction, *pair)
-            if len(joined.predictions) >= _IDS_PER_STEP:
-                yield joined
-                joined = Joined()
-        yield joined
+        self.settled_to = now - self.rules.wait
+        self.log.rewind("prediction_times")
+        for entries in self.log.everything():
+            pairing, stored = self.rules.pairing(entries, self.settled_to), entries.predictions
+            self._count_waiting(entries, pairing, +1)
+            model, slices = stored.records.field("model"), slices_of(stored.records, self._slices)
+            yield Predictions(entries.id.take(stored.owner), stored.time, stored.time, stored.payload, model, slices)
+            yield from self._pairs(entries, pairing, pairing.is_paired, +1)
 
-    def queue_stored(self, start: bytes) -> bytes | None:
-        """Queue today's deadlines for some stored ids. Returns where to go on, if any are left.
-
-        An id that is then queued twice does no harm.
-        """
-        stored = dict(islice(self.entries.stored(start), _IDS_PER_STEP))
-        if self._rules.memory < END:
-            self._expiry.add(np.array([entry[0] for entry in stored.values()]), list(stored))
-        if self._rules.wait < END and self._rules.default_label is not None:
-            times = [prediction[0] for entry in stored.values() for prediction in entry[1]]
-            self._settling.add(np.array(times), [key for key, entry in stored.items() for _ in entry[1]])
-        self.entries.extra_bytes += _QUEUED_ID_BYTES * len(stored)
-        return max(stored) + b"\0" if len(stored) == _IDS_PER_STEP else None
-
-    def take_changes(self) -> tuple[Iterator[Change], list[Change]]:
-        """The changed entries, and the changes to the queues."""
-        return self.entries.take_changes(), self._expiry.take_changes() + self._settling.take_changes()
-
-    def _load(self, batch: Decoded) -> None:
-        self.entries.load(batch.ids)
-        self.entries.extra_bytes += batch.size
-
-    def _remember(self, batch: Decoded, is_new: Array) -> None:
-        if self._rules.memory < END:
-            self._expiry.add(batch.arrivals[is_new], list(compress(batch.ids, is_new.tolist())))
-
-    def _insert_new(self, keys: list[bytes], entries: Iterable[Entry]) -> list[int]:
-        """Give each unknown id its entry, without a loop in Python. Returns the positions of the other ids."""
-        offered = list(entries)
-        return list(compress(count(), map(is_not, map(self.entries.changed.setdefault, keys, offered), offered)))
-
-    def _pair_in_bulk(self, firsts: _FirstPairs, waited: Stream, joined: Joined) -> None:
-        predicted_at, labelled_at = (
-            np.fromiter(map(itemgetter(0), records), float, len(records))
-            for records in (firsts.predictions, firsts.labels)
+    def settle(self, entries: Entries, before: Micros | Array, after: Micros) -> Joined:
+        """The change in these entries' pairs when the waits that have ended go from one time to another."""
+        yield from self._difference(
+            entries, self.rules.pairing(entries, before), entries, self.rules.pairing(entries, after)
         )
-        times = predicted_at if self._rules.by_prediction else np.maximum(predicted_at, labelled_at)
-        joined.paired += firsts.predictions
-        joined.times.frombytes(times.tobytes())
-        joined.labels += map(itemgetter(1), firsts.labels)
-        self._counters.waiting[waited] -= len(times)
-        self._counters.observe_delays(predicted_at, labelled_at)
 
-    def _replace(self, key: bytes, old: Entry, new: Entry, joined: Joined) -> None:
-        """The general case: whatever differs between the pairs of the two entries is retracted and added."""
-        self.entries.changed[key] = new
-        rules = self._rules
-        for at, prediction in enumerate(new[1]):
-            existed = at < len(old[1])
-            before, after = rules.pair(prediction, old) if existed else None, rules.pair(prediction, new)
-            if before != after:
-                if before:
-                    joined.retractions.append(len(joined.paired))
-                    joined.add(prediction, *before)
-                if after:
-                    joined.add(prediction, *after)
-            labels = rules.reachable(prediction, new[2])
-            if labels and not (existed and rules.reachable(prediction, old[2])):
-                self._counters.observe_delay(prediction[0], labels[0][0])
-        self._count_waiting(old, -1)
-        self._count_waiting(new, +1)
+    def _add_to(self, found: Found, ids: Column, hashes: Array, owners: Array, batch: Predictions | Labels) -> Joined:
+        schema, old = self.log.schema, self._without_past_uses(found.entries)
+        predictions, labels = old.predictions.extended(len(ids)), old.labels.extended(len(ids))
+        columns = {"time": batch.time, "payload": batch.payload}
+        is_used: Array | slice = slice(None)
+        if isinstance(batch, Predictions):
+            new = records_of(schema, "predictions", columns | {"model": batch.model} | slice_columns(batch.slices))
+            predictions, is_used = with_predictions(self.rules, predictions, new, owners)
+            accepted = batch if is_used.all() else batch.take(is_used)
+            self._counters.count_read("predictions", len(accepted), len(batch) - len(accepted))
+            yield accepted
+        else:
+            new = records_of(schema, "labels", columns)
+            labels, duplicates, corrections = with_labels(self.rules, labels, new, owners, predictions)
+            self._counters.count_read("labels", len(batch) - duplicates, duplicates)
+            self._counters.corrections += corrections
+        # A record that is older than what has been forgotten is kept until stream time next moves.
+        arrivals = np.append(old.arrival, np.full(len(ids) - len(old), self.log.forgotten_to + 1))
+        np.maximum.at(arrivals, owners[is_used], batch.arrival[is_used])
+        entries = Entries.of(schema, ids, arrivals, predictions, labels)
+        before, after = (self.rules.pairing(one, self.settled_to) for one in (old, entries))
+        yield from self._difference(old, before, entries, after)
+        self.log.append(entries, hashes, found.rows)
 
-    def _corrects(self, old: Entry, new: Entry) -> bool:
-        if not old[1]:
-            return bool(old[2][-1][1] != new[2][-1][1])
-        winners = ((self._rules.reachable(p, old[2]), self._rules.reachable(p, new[2])) for p in old[1])
-        return any(before and before[-1][1] != after[-1][1] for before, after in winners)
+    def _difference(self, old: Entries, before: Pairing, new: Entries, after: Pairing) -> Joined:
+        """`new` starts with the ids of `old`, and each of those with the same predictions."""
+        owner = old.predictions.owner
+        place = np.arange(len(owner)) + (new.predictions.starts[owner] - old.predictions.starts[owner])
+        is_same = before.is_paired & after.is_paired[place] & (before.time == after.time[place])
+        if is_same.any():
+            was, now = before.winning_label[is_same], after.winning_label[place[is_same]]
+            is_same[is_same] = self._say_the_same(old.labels, was, new.labels, now)
+        is_added = after.is_paired.copy()
+        is_added[place[is_same]] = False
+        yield from self._pairs(old, before, before.is_paired & ~is_same, -1)
+        yield from self._pairs(new, after, is_added, +1)
 
-    def _count_waiting(self, entry: Entry, sign: int) -> tuple[int, int]:
-        predictions, labels = self._rules.waiting(entry)
-        self._counters.waiting["predictions"] += sign * predictions
-        self._counters.waiting["labels"] += sign * labels
-        return predictions, labels
+        is_first_labelled = after.first_label != NO_LABEL
+        is_first_labelled[place[before.first_label != NO_LABEL]] = False
+        labelled_at = new.labels.time[after.first_label[is_first_labelled]]
+        self._counters.observe_delays(new.predictions.time[is_first_labelled], labelled_at)
+        self._count_waiting(old, before, -1)
+        self._count_waiting(new, after, +1)
 
-    def _expire(self, keys: list[bytes], expired_up_to: Micros) -> None:
-        entries, unmatched = self.entries.changed, self._counters.unmatched
-        is_simple, wait = self._rules.default_label is None, self._rules.wait
-        renewed: dict[bytes, Micros] = {}
-        for key in keys:
-            entry = entries.get(key, NO_ENTRY)
-            arrival, predictions, labels, _ = entry
-            if arrival > expired_up_to:
-                renewed[key] = arrival
-                if len(predictions) == 1:
-                    continue
-                kept = self._rules.without_past_uses(entry, expired_up_to)
-            else:
-                kept = NO_ENTRY
-            entries[key] = kept
-            is_one_pair = len(predictions) == len(labels) == 1 and abs(predictions[0][0] - labels[0][0]) <= wait
-            if kept is not entry and not (is_simple and is_one_pair):
-                before, after = self._count_waiting(entry, -1), self._count_waiting(kept, +1)
-                unmatched["predictions"] += before[0] - after[0]
-                unmatched["labels"] += max(before[1] - after[1], 0)
-        self._expiry.add(np.array(list(renewed.values())), list(renewed))
+    def _pairs(self, entries: Entries, pairing: Pairing, is_wanted: Array, sign: int) -> Iterator[Pairs]:
+        wanted, stored = np.flatnonzero(is_wanted), entries.predictions
+        if not len(wanted):
+            return
+        labels = self._label_payloads(entries.labels)
+        winning = pairing.winning_label[wanted] % len(labels)
+        for piece in pieces(lengths_of(labels)[winning], BATCH_BYTES):  # one label is copied for each of its models
+            rows = wanted[piece]
+            is_all = len(rows) == len(stored)
+            predictions = stored.records if is_all else stored.records.take(rows)
+            yield Pairs(
+                id=entries.id.take(stored.owner[rows]),
+                time=pairing.time[rows],
+                sign=np.full(len(rows), sign, np.int8),
+                weight=np.ones(len(rows), np.int8),
+                predicted_at=stored.time[rows],
+                prediction=predictions.field("payload"),
+                label=labels.take(winning[piece]),
+                model=predictions.field("model"),
+                slices=slices_of(predictions, self._slices),
+            )
 
+    def _label_payloads(self, labels: Grouped) -> Column:
+        """Any default label comes last, where `NO_LABEL` points."""
+        if self.rules.default_label is None:
+            return labels.payload
+        return pa.concat_arrays([labels.payload, pa.array([self.rules.default_label], pa.binary())])
 
-def _all_but(positions: list[int], size: int) -> Array:
-    mask = np.ones(size, bool)
-    mask[positions] = False
-    return mask
+    def _say_the_same(self, labels: Grouped, which: Array, others: Grouped, which_others: Array) -> Array:
+        ours, theirs = self._label_payloads(labels), self._label_payloads(others)
+        return as_mask(pc.equal(ours.take(which % len(ours)), theirs.take(which_others % len(theirs))))
+
+    def _has_waits_to_end(self, now: Micros) -> bool:
+        return self.rules.default_label is not None and self.settled_to < now - self.rules.wait
+
+    def _forgettable_at(self, now: Micros) -> Micros:
+        return min(now - self.rules.memory - 1, END - 1)
+
+    def _end_waits(self, up_to: Micros) -> Joined:
+        for entries, rows in self.log.due("prediction_times", self.settled_to, up_to):
+            yield from self.settle(self.log.current(entries, rows), self.settled_to, up_to)
+        self.settled_to = up_to
+
+    def _forget(self, up_to: Micros) -> None:
+        for entries, rows in self.log.due("arrivals", self.log.forgotten_to, up_to):
+            predictions, labels = waiting(entries, self.rules.pairing(entries, self.settled_to))
+            is_waiting = (predictions > 0) | labels
+            if is_waiting.any():
+                alone = self.log.current(entries if is_waiting.all() else entries.take(is_waiting), rows[is_waiting])
+                self._count_unmatched(alone, alone.take(slice(0)))
+        self.log.forget(up_to)
+
+    def _without_past_uses(self, entries: Entries) -> Entries:
+        stored = entries.predictions
+        if stored.time.min(initial=END) > self.log.forgotten_to or np.diff(stored.starts).max() < 2:
+            return entries
+        past_predictions, past_labels = self.rules.past_uses(entries, self.log.forgotten_to)
+        predictions, labels = stored.only(~past_predictions), entries.labels.only(~past_labels)
+        kept = Entries.of(self.log.schema, entries.id, entries.arrival, predictions, labels)
+        self._count_unmatched(entries, kept)
+        return kept
+
+    def _count_unmatched(self, entries: Entries, kept: Entries) -> None:
+        before = self._count_waiting(entries, self.rules.pairing(entries, self.settled_to), -1)
+        after = self._count_waiting(kept, self.rules.pairing(kept, self.settled_to), +1)
+        for stream in STREAMS:
+            self._counters.unmatched[stream] += max(before[stream] - after[stream], 0)
+
+    def _count_waiting(self, entries: Entries, pairing: Pairing, sign: int) -> dict[str, int]:
+        totals: dict[str, int] = {
+            stream: int(each.sum()) for stream, each in zip(STREAMS, waiting(entries, pairing), strict=True)
+        }
+        for stream, total in totals.items():
+            self._counters.waiting[stream] += sign * total
+        return totals

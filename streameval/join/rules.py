@@ -1,27 +1,27 @@
-"""What the records of one id amount to. Pure, and blind to the order in which they were read."""
+"""What the records of an id amount to. Pure, and blind to the order in which they were read."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 
-from streameval.core.times import END, NEVER, Micros
+import numpy as np
 
-# Plain tuples, since there is one of each for every record.
-Prediction = Sequence[Any]
-"""Time, model, payload, then a value for each slice field."""
-Label = Sequence[Any]
-"""Time and payload."""
-Entry = Sequence[Any]
-"""One id: its latest arrival, its predictions, its labels in time order, and the stream time it is settled up to."""
-Pair = tuple[Micros, Any]
-"""A pair's time and its label's payload."""
+from streameval.core.arrays import Array, run_starts, search_within
+from streameval.core.columns import distinct_values
+from streameval.core.times import END, Micros
+from streameval.join.entries import Entries, Grouped
 
-NO_ENTRY: Entry = (NEVER, (), (), NEVER)
-MAX_RECORDS_PER_ID = 1000
+NO_LABEL = -1
 
-_time = itemgetter(0)
+
+class Pairing(NamedTuple):
+    """What each prediction of some entries counts as."""
+
+    is_paired: Array
+    time: Array
+    first_label: Array
+    """The earliest label within its wait, or `NO_LABEL`."""
+    winning_label: Array
+    """The latest. A pair without one has the default label."""
 
 
 @dataclass(frozen=True)
@@ -29,67 +29,58 @@ class Rules:
     wait: Micros
     memory: Micros
     by_prediction: bool
-    default_label: Any
+    default_label: bytes | None
 
-    def reachable(self, prediction: Prediction, labels: Sequence[Label]) -> Sequence[Label]:
-        """The labels that may pair with a prediction. The wait does not apply to a row without a time."""
-        time = prediction[0]
-        if time == END or not labels:
-            return labels
-        first = bisect_left(labels, time - self.wait, key=_time)
-        last = bisect_right(labels, time + self.wait, key=_time)
-        if last < len(labels) and labels[-1][0] == END:
-            return (*labels[first:last], labels[-1])
-        return labels[first:last]
-
-    def pair(self, prediction: Prediction, entry: Entry) -> Pair | None:
-        """The pair that this prediction counts as now, if any."""
-        labels = self.reachable(prediction, entry[2])
+    def pairing(self, entries: Entries, settled_to: Micros | Array) -> Pairing:
+        """With a default label, only the predictions made up to `settled_to` count."""
+        made = entries.predictions.time
+        first, winning = self._labels_within_wait(entries.predictions, entries.labels)
         if self.default_label is None:
-            if not labels:
-                return None
-            time = max(labels[0][0], prediction[0])
+            is_paired = first != NO_LABEL
+            time = np.maximum(made, entries.labels.time[first]) if len(entries.labels) else made
         else:
-            time = min(prediction[0] + self.wait, END)
-            if entry[3] < time < END:
-                return None
-        return prediction[0] if self.by_prediction else time, labels[-1][1] if labels else self.default_label
+            time = np.minimum(made + self.wait, END)
+            is_paired = (made <= settled_to) | (time == END)
+        return Pairing(is_paired, made if self.by_prediction else time, first, winning)
 
-    def waiting(self, entry: Entry) -> tuple[int, int]:
-        """How many of an id's predictions are in no pair, and whether it has labels that no prediction reaches."""
-        predictions = sum(self.pair(prediction, entry) is None for prediction in entry[1])
-        stranded = bool(entry[2]) and not any(self.reachable(prediction, entry[2]) for prediction in entry[1])
-        return predictions, int(stranded)
+    def past_uses(self, entries: Entries, forgotten_to: Micros) -> tuple[Array, Array]:
+        """An id that is reused for ever never expires whole. Masks of its predictions and labels that are done with."""
+        predictions, labels = entries.predictions, entries.labels
+        groups = groups_of_one_model(predictions.owner, distinct_values(predictions.records.field("model"))[1])
+        newest = np.full(len(predictions), -np.inf)
+        np.maximum.at(newest, groups, predictions.time)
+        is_past = (predictions.time <= forgotten_to) & (predictions.time < newest[groups])
+        earliest_kept = np.full(len(entries), np.inf)
+        np.minimum.at(earliest_kept, predictions.owner[~is_past], predictions.time[~is_past])
+        has_past = np.bincount(predictions.owner[is_past], minlength=len(entries)) > 0
+        return is_past, has_past[labels.owner] & (labels.time < earliest_kept[labels.owner] - self.wait)
 
-    def is_duplicate(self, prediction: Prediction, entry: Entry) -> bool:
-        """A prediction long after another of its model reuses the id, whether or not the first has expired yet."""
-        time, model = prediction[:2]
-        return len(entry[1]) >= MAX_RECORDS_PER_ID or any(
-            other[1] == model and (abs(other[0] - time) <= self.memory or END in (other[0], time)) for other in entry[1]
-        )
-
-    def repeats(self, label: Label, labels: Sequence[Label]) -> bool:
-        """Whether a label says what the id's labels already said at its time."""
-        if not labels:
-            return False
-        time, payload = labels[max(bisect_right(labels, label[0], key=_time) - 1, 0)]
-        return bool(payload == label[1] and (abs(time - label[0]) <= self.memory or END in (time, label[0])))
-
-    def without_past_uses(self, entry: Entry, expired_up_to: Micros) -> Entry:
-        """An id that is reused for ever never expires whole, so its earlier uses are dropped one by one."""
-        newest = {prediction[1]: prediction[0] for prediction in sorted(entry[1], key=_time)}
-        kept = [p for p in entry[1] if p[0] > expired_up_to or p[0] == newest[p[1]]]
-        if len(kept) == len(entry[1]):
-            return entry
-        earliest = min(map(_time, kept)) - self.wait
-        return entry[0], kept, [label for label in entry[2] if label[0] >= earliest], entry[3]
+    def _labels_within_wait(self, predictions: Grouped, labels: Grouped) -> tuple[Array, Array]:
+        """The first and the last for each prediction. The wait does not apply to a record without a time."""
+        if not len(labels):
+            return np.full(len(predictions), NO_LABEL), np.full(len(predictions), NO_LABEL)
+        starts, stops, made = labels.starts[predictions.owner], labels.starts[predictions.owner + 1], predictions.time
+        earliest = np.where(made == END, -np.inf, made - self.wait)
+        first = search_within(labels.time, starts, stops, earliest, "left")
+        last = search_within(labels.time, first, stops, made + self.wait, "right") - 1
+        has_timeless = (stops > starts) & (labels.time[stops - 1] == END)
+        first = np.where(first <= last, first, np.where(has_timeless, stops - 1, NO_LABEL))
+        return first, np.where(has_timeless, stops - 1, np.where(first == NO_LABEL, NO_LABEL, last))
 
 
-def with_label(labels: Sequence[Label], label: Label) -> Sequence[Label]:
-    """The labels with one more. It replaces any of the same time, so on a tie the later read wins."""
-    before = labels[: bisect_left(labels, label[0], key=_time)]
-    after = labels[bisect_right(labels, label[0], key=_time) :]
-    merged = [*before, label, *after]
-    if len(merged) > MAX_RECORDS_PER_ID:
-        del merged[1]  # the first gives the pair its time and the last its value
-    return merged
+def waiting(entries: Entries, pairing: Pairing) -> tuple[Array, Array]:
+    """For each entry: how many of its predictions are in no pair, and whether it has labels that none reaches."""
+    owner = entries.predictions.owner
+    is_stranded = np.diff(entries.labels.starts) > 0
+    is_stranded[owner[pairing.first_label != NO_LABEL]] = False
+    return np.bincount(owner[~pairing.is_paired], minlength=len(entries)), is_stranded
+
+
+def groups_of_one_model(owners: Array, models: Array) -> Array:
+    """Numbers the predictions so that those of one id and one model share a number."""
+    keys = owners * (int(models.max(initial=0)) + 1) + models
+    order = np.argsort(keys, kind="stable")
+    groups = np.zeros(len(keys), np.int64)
+    groups[run_starts(keys[order])[1:]] = 1
+    groups[order] = groups.cumsum()
+    return groups

@@ -56,6 +56,7 @@ def save_reference(path: Path, settings: dict[str, Any], profiles: dict[str, Pro
             if field.name != "pr_curve"
         }
         for model, profile in profiles.items()
+        if profile.predictions or profile.pairs
     }
     content = {"streameval_reference": FORMAT_VERSION, "settings": settings, "models": models}
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 from streameval.core import metrics as m
 from streameval.core.config import STREAMS, MonitorConfig, Stream
-from streameval.core.counters import DELAY_BUCKETS
+from streameval.core.counters import DELAY_BUCKETS, Counters
 from streameval.core.metrics import Sample
 from streameval.core.times import END, HOUR, NEVER, SECOND, Micros
-from streameval.engine.checkpoint import Metadata
 
 
-def report_stream(config: MonitorConfig, state: Metadata) -> list[Sample]:
-    samples = itertools.chain(_counters(state), _times(state), _alert_settings(config))
+def report_stream(
+    config: MonitorConfig, counters: Counters, overflows: dict[str, int], last_arrival: dict[str, Micros], now: Micros
+) -> list[Sample]:
+    samples = itertools.chain(_counters(counters, overflows), _times(last_arrival, now), _alert_settings(config))
     return [
         sample._replace(labels={"monitor": config.name} | sample.labels)
         for sample in samples
@@ -21,8 +22,7 @@ def report_stream(config: MonitorConfig, state: Metadata) -> list[Sample]:
     ]
 
 
-def _counters(state: Metadata) -> Iterator[Sample]:
-    counters = state.counters
+def _counters(counters: Counters, overflows: dict[str, int]) -> Iterator[Sample]:
     for stream in STREAMS:
         yield from (m.RECORDS(n, stream=stream, outcome=outcome) for outcome, n in counters.records[stream].items())
         yield from (m.REJECTIONS(n, stream=stream, reason=reason) for reason, n in counters.rejections[stream].items())
@@ -33,16 +33,14 @@ def _counters(state: Metadata) -> Iterator[Sample]:
         yield Sample(m.LABEL_DELAY, {"le": str(edge)}, count, "_bucket")
     yield Sample(m.LABEL_DELAY, {}, sum(counters.delay_counts), "_count")
     yield Sample(m.LABEL_DELAY, {}, counters.delay_seconds, "_sum")
-    yield m.OVERFLOW(state.series.models.overflows, limit="max_models")
-    yield m.OVERFLOW(sum(names.overflows for names in state.series.slices.values()), limit="max_slice_values")
-    yield m.OVERFLOW(state.classes.overflows, limit="max_classes")
+    yield from (m.OVERFLOW(count, limit=limit) for limit, count in overflows.items())
 
 
-def _times(state: Metadata) -> Iterator[Sample]:
-    for stream, arrival in state.clock.last_arrival.items():
+def _times(last_arrival: dict[str, Micros], now: Micros) -> Iterator[Sample]:
+    for stream, arrival in last_arrival.items():
         yield m.LAST_RECORD_TIMESTAMP(arrival / SECOND, stream=stream)
-    if NEVER < state.now < END:
-        yield m.STREAM_TIMESTAMP(state.now / SECOND)
+    if NEVER < now < END:
+        yield m.STREAM_TIMESTAMP(now / SECOND)
 
 
 def _alert_settings(config: MonitorConfig) -> Iterator[Sample]:

@@ -14,37 +14,23 @@ from streameval.stats.summary import DETAIL_BITS
 
 @dataclass(frozen=True)
 class Rows:
-    """Pairs, or predictions alone, for a task to summarise. A weight of -1 retracts."""
+    """The series and the signed weight of each pair, or prediction, that a task summarises."""
 
     series: Array
     """The whole model's series for each row, then those of each slice field."""
     weights: Array
-    predictions: Array
-    labels: Array
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def take(self, which: Array | slice) -> "Rows":
-        return Rows(self.series[:, which], self.weights[which], self.predictions[which], self.labels[which])
-
-    @staticmethod
-    def concatenate(parts: Sequence["Rows"]) -> "Rows":
-        return Rows(
-            np.concatenate([part.series for part in parts], axis=1),
-            np.concatenate([part.weights for part in parts]),
-            np.concatenate([part.predictions for part in parts]),
-            np.concatenate([part.labels for part in parts]),
-        )
+        """Some of the rows. Given the owner of each item (a class's score, a box), a row for each item."""
+        return Rows(self.series[:, which], self.weights[which])
 
     @property
     def whole(self) -> "Rows":
         """The same rows, to be counted for the whole model only."""
         return replace(self, series=self.series[:1]) if len(self.series) > 1 else self
-
-    def items(self, owners: Array) -> "Rows":
-        """A row for each item (a class's score, a box), with the series and weight of the row that owns it."""
-        return replace(self, series=self.series[:, owners], weights=self.weights[owners])
 
     def keys(self, details: Array | int = 0) -> Array:
         keys: Array = (self.series << DETAIL_BITS | details).ravel()

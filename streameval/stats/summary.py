@@ -17,6 +17,7 @@ from streameval.stats.histogram import Histograms
 DETAIL_BITS = 31
 WHOLE_SERIES = 1 << 10
 """Series below this are whole models; the rest are slices."""
+SERIES_OF_A_FIELD = WHOLE_SERIES << 16
 OTHER = "__other__"
 MISSING = "__missing__"
 
@@ -44,6 +45,11 @@ Tables = dict[CountsTable | HistogramsTable, Counts | Histograms]
 PAIRS = CountsTable("pairs")
 """Every task has this table, and its first quantity sums to the number of pairs."""
 PREDICTIONS = CountsTable("predictions")
+
+
+def slice_value_of(series: Any) -> Any:
+    """The code of a series' slice value, or of each of an array of them. A whole model's is 0."""
+    return series % SERIES_OF_A_FIELD // WHOLE_SERIES
 
 
 class SeriesName(NamedTuple):

@@ -13,6 +13,7 @@ _WHOLE, _FRACTION = 2.0**20, 2.0**_LIMB
 _BAND = 24  # binary exponents that share one key; a 53-bit mantissa shifted within a band fills three limbs
 _LOWEST_EXPONENT = -1074
 BAND_BITS = 7
+UNIT = 1 << (53 - _LOWEST_EXPONENT)
 
 
 def to_fixed(values: Array) -> tuple[Array, Array]:
@@ -40,14 +41,17 @@ def exact_sums(keys: Array, values: Array, weights: Array) -> Counts:
     return Counts.of(keys | bands, limbs)
 
 
-def read_exact_sums(table: Counts) -> defaultdict[int, Fraction]:
-    """The sum under each key, less its `BAND_BITS`."""
+def read_scaled_sums(table: Counts) -> defaultdict[int, int]:
+    """The sum under each key, less its `BAND_BITS`, multiplied by `UNIT`."""
     scaled: defaultdict[int, int] = defaultdict(int)
     for key, (high, middle, low) in zip(table.keys.tolist(), table.counts.T.tolist(), strict=True):
         name, band = divmod(key, 1 << BAND_BITS)
         scaled[name] += ((high << 2 * _LIMB) + (middle << _LIMB) + low) << (band * _BAND)
-    unit = 1 << (53 - _LOWEST_EXPONENT)
-    return defaultdict(Fraction, {name: Fraction(total, unit) for name, total in scaled.items()})
+    return scaled
+
+
+def read_exact_sums(table: Counts) -> defaultdict[int, Fraction]:
+    return defaultdict(Fraction, {name: Fraction(total, UNIT) for name, total in read_scaled_sums(table).items()})
 
 
 def exact_squares(values: Array) -> tuple[Array, Array]:

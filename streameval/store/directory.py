@@ -4,24 +4,24 @@ import fcntl
 import logging
 import os
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 from streameval.core.errors import REBUILD_HINT, StateError
-from streameval.engine.checkpoint import Settings, read_metadata
+from streameval.store.formats import METADATA, VERSION, Metadata, decode
 from streameval.store.rocks import RocksStore, block_cache, peek
-from streameval.store.store import METADATA
 
-FORMAT_VERSION = 1
 _MONITORS = "monitors"
 
 log = logging.getLogger(__name__)
 
 
-def stored_settings(state_dir: Path, monitor: str) -> Settings | None:
-    """What a monitor's last checkpoint was made under, even while a daemon is using the folder."""
+def stored_metadata(state_dir: Path, monitor: str) -> Metadata | None:
+    """That of a monitor's last checkpoint, even while a daemon is using the folder."""
     path = state_dir / _MONITORS / monitor
-    return read_metadata(peek(path, METADATA)).settings if os.path.isdir(path) else None
+    stored = peek(path, METADATA) if os.path.isdir(path) else None
+    return decode(stored, Metadata) if stored else None
 
 
 class StateDirectory:
@@ -29,6 +29,7 @@ class StateDirectory:
         self._path = path
         self._monitors = path / _MONITORS
         self._format = path / "format"
+        self._writing_format = threading.Lock()
         self._cache = block_cache(cache_bytes)
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -54,7 +55,7 @@ class StateDirectory:
             self._monitors.mkdir(exist_ok=True)
         except OSError as error:
             raise StateError(f"cannot use {self._path} as state_dir: {error.strerror}") from None
-        return RocksStore(self._monitors / monitor, self._cache)
+        return RocksStore(self._monitors / monitor, self._cache, self._raise_format)
 
     def unused(self, monitors: list[str]) -> list[Path]:
         return sorted(path for path in self._monitors.glob("*") if path.name not in monitors and "~" not in path.name)
@@ -62,16 +63,27 @@ class StateDirectory:
     def close(self) -> None:
         self._lock.close()
 
+    def _raise_format(self) -> None:
+        """Only before a commit, so that a start which is refused leaves a state that the last release still opens."""
+        with self._writing_format:
+            if int(self._format.read_bytes()) < VERSION:
+                self._write_format()
+
+    def _write_format(self) -> None:
+        draft = self._format.with_suffix(".new")
+        with draft.open("w") as file:
+            print(VERSION, file=file, flush=True)
+            os.fsync(file.fileno())
+        draft.replace(self._format)
+
     def _check_format(self) -> None:
         if not self._monitors.exists():
-            with self._format.open("w") as file:
-                print(FORMAT_VERSION, file=file, flush=True)
-                os.fsync(file.fileno())
+            self._write_format()
         version = self._format.read_bytes().strip() if self._format.exists() else b""
-        if not version.isdigit():
+        if not version.isdigit() or int(version) < 1:
             raise StateError(f"the state in {self._path} is damaged: its file `format` is unreadable. {REBUILD_HINT}")
-        if int(version) > FORMAT_VERSION:
+        if int(version) > VERSION:
             raise StateError(
                 f"the state in {self._path} has format {int(version)}, from a newer streameval; this one reads up to "
-                f"{FORMAT_VERSION}. Upgrade, or else {REBUILD_HINT}"
+                f"{VERSION}. Upgrade, or else {REBUILD_HINT}"
             )

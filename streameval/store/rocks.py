@@ -4,18 +4,23 @@ A commit is one sorted table file, written aside and then ingested. That is atom
 cheaper than a write batch, and leaves no log to replay at a restart.
 """
 
+import heapq
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import rocksdict
 
 from streameval.core.errors import REBUILD_HINT, StateError
-from streameval.store.store import RESERVED, Change
+from streameval.store.failures import translated
+from streameval.store.files import DiskFiles, Files
+from streameval.store.formats import CHECKPOINT_NUMBER, MARK
+from streameval.store.store import Change
 
-_MARK = RESERVED + b"!"
+_NUMBERED = "checkpoint-"
+"""An empty file is named for the last checkpoint, since RocksDB takes a cut manifest for an earlier state."""
 
 
 def block_cache(size_bytes: int) -> rocksdict.Cache:
@@ -52,7 +57,7 @@ def _options(cache: rocksdict.Cache) -> rocksdict.Options:
 
 def peek(path: Path, key: bytes) -> bytes | None:
     """One value, with no lock taken and nothing written."""
-    with _translated("read", path), tempfile.TemporaryDirectory() as links:
+    with translated("read", path), tempfile.TemporaryDirectory() as links:
         # rocksdict rewrites its own JSON file at every opening, even a read-only one, so it is shown the others alone.
         for file in path.absolute().iterdir():
             if file.suffix != ".json":
@@ -62,25 +67,27 @@ def peek(path: Path, key: bytes) -> bytes | None:
 
 
 class RocksStore:
-    def __init__(self, path: Path, cache: rocksdict.Cache) -> None:
-        self._path = path
+    def __init__(self, path: Path, cache: rocksdict.Cache, before_commit: Callable[[], None] = lambda: None) -> None:
+        self.files: Files = DiskFiles(path / "join")
+        self._path, self._before_commit = path, before_commit
         self._next_table = path.with_name(f"{path.name}~next.sst")
         self._options = _options(cache)
-        with _translated("open", self._path):
+        with translated("open", self._path):
             if path.exists():
                 self._verify()
             else:
                 self._create(cache)
             self._next_table.unlink(missing_ok=True)
             self._db = rocksdict.Rdict(str(path), self._options)
+            self._number = int(self._db.get(CHECKPOINT_NUMBER) or 0)
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
-        with _translated("read", self._path):
+        with translated("read", self._path):
             values: list[bytes | None] = self._db.get(keys)  # type: ignore[assignment, arg-type]
         return values
 
     def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
-        with _translated("read", self._path):
+        with translated("read", self._path):
             cursor = self._db.iter()
             cursor.seek(start)
             while cursor.valid() and (key := cursor.key()) < stop:
@@ -89,12 +96,24 @@ class RocksStore:
             cursor.status()
 
     def commit(self, changes: Iterable[Change]) -> None:
+        self._number += 1
+        numbered = heapq.merge(changes, [(CHECKPOINT_NUMBER, b"%d" % self._number)], key=lambda change: change[0])
         try:
-            with _translated("write a checkpoint to", self._path):
-                self._write_table(changes)
+            with translated("write a checkpoint to", self._path):
+                self.files.sync()
+                self._write_table(numbered)
+                self._before_commit()
                 self._ingest_table()
+                self._note_number()
+                self.files.remove_discarded()
         finally:
             self._next_table.unlink(missing_ok=True)
+
+    def drop(self, start: bytes, stop: bytes) -> None:
+        with translated("write to", self._path):
+            self._db.delete_range(start, stop)
+            self._db.flush()
+            self._db.compact_range(None, None)
 
     def close(self) -> None:
         self._db.cancel_all_background(True)
@@ -116,13 +135,19 @@ class RocksStore:
         how.set_move_files(True)
         self._db.ingest_external_file([str(self._next_table)], how)
 
+    def _note_number(self) -> None:
+        earlier = list(self._path.glob(f"{_NUMBERED}*"))
+        (self._path / f"{_NUMBERED}{self._number}").touch()
+        for path in earlier:
+            path.unlink()
+
     def _create(self, cache: rocksdict.Cache) -> None:
         """Made aside and renamed, so that a folder of this name is always a whole database."""
         draft, options = self._path.with_name(f"{self._path.name}~new"), _options(cache)
         shutil.rmtree(draft, ignore_errors=True)
         options.create_if_missing(True)
         with rocksdict.Rdict(str(draft), options) as db:
-            db[_MARK] = b"streameval"
+            db[MARK] = b"streameval"
             db.flush()
         draft.rename(self._path)
 
@@ -130,26 +155,17 @@ class RocksStore:
         """Read-only first: opened for writing, RocksDB deletes the files that a damaged manifest no longer lists."""
         if not (self._path / "CURRENT").exists():
             raise StateError(f"the state in {self._path} is damaged: its file CURRENT is missing")
-        if _read_only(self._path, self._options).get(_MARK) is None:
+        db = _read_only(self._path, self._options)
+        if db.get(MARK) is None:
             raise StateError(f"the state in {self._path} is damaged: its manifest lists no data")
+        found = int(db.get(CHECKPOINT_NUMBER) or 0)
+        for path in self._path.glob(f"{_NUMBERED}*"):
+            if (last := path.name.removeprefix(_NUMBERED)).isdecimal() and found < int(last):
+                raise StateError(
+                    f"the state in {self._path} is damaged: its MANIFEST ends at checkpoint {found}, but {last} were "
+                    f"taken. {REBUILD_HINT}"
+                )
 
 
 def _read_only(path: Path, options: rocksdict.Options) -> rocksdict.Rdict:
     return rocksdict.Rdict(str(path), options, access_type=rocksdict.AccessType.read_only(False))
-
-
-@contextmanager
-def _translated(action: str, path: Path) -> Iterator[None]:
-    try:
-        yield
-    except StateError:
-        raise
-    except Exception as error:
-        if type(error) is not Exception and not isinstance(error, OSError):  # rocksdict raises plain Exceptions
-            raise
-        cause = str(error)
-        if "No space left" in cause or "quota" in cause or "File too large" in cause:
-            cause = f"the disk is full ({cause}). The last checkpoint is intact: make room and start again"
-        elif "Corruption" in cause or "No such file" in cause:
-            cause = f"it is damaged ({cause}). {REBUILD_HINT}"
-        raise StateError(f"cannot {action} the state in {path}: {cause}") from None

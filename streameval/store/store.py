@@ -1,21 +1,14 @@
-"""The sorted key-value store that a monitor's state lives in.
-
-Ids are keys as they stand. Every other key starts with the byte 0xFF, which UTF-8 never uses.
-"""
+"""Where a monitor's state lives: a sorted key-value store, and files that its values name."""
 
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from sortedcontainers import SortedDict
 
+from streameval.store.files import Files, MemoryFiles
+
 Change = tuple[bytes, bytes | None]
 """A key and its new value; None deletes."""
-
-RESERVED = b"\xff"
-EXPIRY_QUEUE = RESERVED + b"e"
-METADATA = RESERVED + b"m"
-PANES = RESERVED + b"p"
-SETTLING_QUEUE = RESERVED + b"s"
 
 
 def end_of(prefix: bytes) -> bytes:
@@ -24,16 +17,27 @@ def end_of(prefix: bytes) -> bytes:
 
 
 class Store(Protocol):
+    files: Files
+
     def get(self, keys: list[bytes]) -> list[bytes | None]: ...
 
     def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]: ...
 
     def commit(self, changes: Iterable[Change]) -> None:
-        """Apply all of the changes or none. They come in key order, each key once."""
+        """Apply all of the changes or none. They come in key order, each key once.
+
+        The files written so far are made durable first, and the discarded ones are removed afterwards.
+        """
+
+    def drop(self, start: bytes, stop: bytes) -> None:
+        """Delete a range of keys, however many, outside any commit."""
 
 
 class MemoryStore:
-    def __init__(self) -> None:
+    """For an engine that is not restarted. Given files on disk, it holds no waiting records in memory."""
+
+    def __init__(self, files: Files | None = None) -> None:
+        self.files = files or MemoryFiles()
         self._values: SortedDict[bytes, bytes] = SortedDict()
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
@@ -48,3 +52,6 @@ class MemoryStore:
             if value is None:
                 self._values.pop(key, None)
         self._values.update({key: value for key, value in listed if value is not None})
+
+    def drop(self, start: bytes, stop: bytes) -> None:
+        self.commit([(key, None) for key, _ in self.scan(start, stop)])

@@ -5,9 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-import numpy as np
-
-from streameval.core.arrays import Array
+from streameval.core.batches import Pairs, Predictions
+from streameval.core.columns import Column
 from streameval.core.config import MonitorConfig
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind
@@ -22,7 +21,7 @@ ConfigT = TypeVar("ConfigT", bound=MonitorConfig)
 class Task(ABC, Generic[ConfigT]):
     """Reads a record's fields into a payload, summarises batches of payloads as tables, and reports on those tables.
 
-    Payloads are stored while they wait, so they are made of numbers, bytes and tuples; a label's is one such value.
+    A payload is a packed numpy array. It is stored while it waits, so its layout is part of the state's format.
     """
 
     config_type: ClassVar[type[MonitorConfig]]
@@ -39,34 +38,25 @@ class Task(ABC, Generic[ConfigT]):
         self.classes = classes
 
     @abstractmethod
-    def read_prediction(self, *values: Any) -> Any:
+    def read_prediction(self, *values: Any) -> bytes:
         """The payload for the values of `prediction_fields`. Raises `Rejection`."""
 
     @abstractmethod
-    def read_label(self, value: Any) -> Any: ...
+    def read_label(self, value: Any) -> bytes:
+        """Labels that say the same must have the same payload."""
 
-    def read_uniform_predictions(self, *columns: list[Any]) -> list[Any] | None:
-        """A faster way through whole columns of the usual shape; None for any others."""
+    def read_predictions(self, *columns: Column) -> Column | None:
+        """The same payloads, faster, for columns of plain values. Rows that are left null are read one by one."""
         return None
 
-    def read_uniform_labels(self, column: list[Any]) -> list[Any] | None:
+    def read_labels(self, column: Column) -> Column | None:
         return None
 
-    def payload_bytes(self, payloads: list[Any]) -> int:
-        """Roughly what these payloads, of predictions or of labels, take beyond a number each."""
-        return sum(len(payload) for payload in payloads if isinstance(payload, bytes))
-
-    def prediction_array(self, payloads: list[Any]) -> Array:
-        return np.fromiter(payloads, object, len(payloads))
-
-    def label_array(self, payloads: list[Any]) -> Array:
-        return np.fromiter(payloads, object, len(payloads))
+    @abstractmethod
+    def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables: ...
 
     @abstractmethod
-    def summarise_predictions(self, rows: Rows) -> Tables: ...
-
-    @abstractmethod
-    def summarise_pairs(self, rows: Rows) -> Tables:
+    def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         """The tables must include PAIRS, whose first row sums to the number of pairs."""
 
     @abstractmethod

@@ -4,10 +4,20 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from msgspec import UNSET
+import pyarrow as pa
 
 from streameval.core import metrics as m
 from streameval.core.arrays import Array
+from streameval.core.batches import Pairs, Predictions
+from streameval.core.columns import (
+    Column,
+    as_floats,
+    as_mask,
+    items_of,
+    kept_where,
+    pack,
+    read_distinct,
+)
 from streameval.core.config import Positive
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
@@ -30,6 +40,10 @@ SCORES_BY_SIDE = HistogramsTable("predicted_scores", 2)
 
 _USUAL_SPELLINGS = (("0", "0.0", "false", "no"), ("1", "1.0", "true", "yes"))
 _LEAST_TO_CALIBRATE = 10
+_SIDE = np.dtype("i1")
+_UNSTATED = -1
+_PREDICTION = np.dtype([("score", "<f8"), ("stated", _SIDE)])
+"""A score is NaN where there is only a stated side."""
 
 
 class BinaryConfig(scoring.ThresholdConfig, kw_only=True):
@@ -61,7 +75,7 @@ class BinaryConfig(scoring.ThresholdConfig, kw_only=True):
 
 
 class Binary(Task[BinaryConfig]):
-    """A prediction's payload is its score alone, or a tuple of its score (NaN if none) and its stated side."""
+    """A prediction's payload is a `_PREDICTION`, and a label's is its side."""
 
     config_type = BinaryConfig
     prediction_fields: ClassVar[dict[str, Kind]] = {"score": "number", "prediction": "name"}
@@ -73,7 +87,7 @@ class Binary(Task[BinaryConfig]):
         self._sides = config.sides
         self._unnamed_side = 0 if config.positive and not config.negative else None
 
-    def read_prediction(self, *values: Any) -> Any:
+    def read_prediction(self, *values: Any) -> bytes:
         raw_score, stated = values
         if absent(raw_score) and absent(stated):
             raise Rejection("is missing, and so is `prediction`", "score", "missing_field")
@@ -81,46 +95,37 @@ class Binary(Task[BinaryConfig]):
         if not absent(raw_score):
             score = number(raw_score, "score")
             self.config.check_scale(score, score, "score")
-        return score if absent(stated) else (score, self._side(stated, "prediction"))
+        return np.array(
+            (score, _UNSTATED if absent(stated) else self._side(stated, "prediction")), _PREDICTION
+        ).tobytes()
 
-    def read_label(self, value: Any) -> int:
-        return self._side(value, "label")
+    def read_label(self, value: Any) -> bytes:
+        return bytes([self._side(value, "label")])
 
-    def read_uniform_predictions(self, *columns: list[Any]) -> list[Any] | None:
-        scores, stated = columns
-        if set(map(type, scores)) != {float} or stated.count(UNSET) != len(stated):
-            return None
-        array = np.fromiter(scores, float, len(scores))
-        in_scale = (array >= 0) & (array <= 1) if self.config.probability else np.isfinite(array)
-        return scores if in_scale.all() else None
+    def read_predictions(self, *columns: Column) -> Column:
+        given_scores, stated = columns
+        sides = read_distinct(
+            stated, lambda one: _UNSTATED if one is None else self._side(one, "prediction"), pa.int8()
+        )
+        packed = np.empty(len(stated), _PREDICTION)
+        packed["score"] = scores = as_floats(given_scores)
+        packed["stated"] = sides.fill_null(_UNSTATED).to_numpy()
+        is_usable = (scores >= 0) & (scores <= 1) if self.config.probability else np.isfinite(scores)
+        if given_scores.null_count:
+            is_usable |= as_mask(given_scores.is_null()) & as_mask(stated.is_valid())
+        return kept_where(pack(packed), is_usable & as_mask(sides.is_valid()))
 
-    def read_uniform_labels(self, column: list[Any]) -> list[Any] | None:
-        try:
-            sides = {value: self.read_label(value) for value in set(column)}
-        except (Rejection, TypeError):
-            return None
-        return list(map(sides.__getitem__, column))
+    def read_labels(self, column: Column) -> Column:
+        return read_distinct(column, self.read_label, pa.binary())
 
-    def payload_bytes(self, payloads: list[Any]) -> int:
-        return 0
+    def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
+        scores, sides = self._scores_and_sides(predictions.payload)
+        return {scoring.PREDICTED: rows.count(sides), SCORES_BY_SIDE: self._by_score(*_scored(rows, scores, sides))}
 
-    def prediction_array(self, payloads: list[Any]) -> Array:
-        """Each row's score and its predicted side."""
-        if set(map(type, payloads)) == {float}:
-            scores = np.fromiter(payloads, float, len(payloads))
-            return np.column_stack((scores, scores >= self.config.cut))
-        return np.array([(p, p >= self.config.cut) if isinstance(p, float) else p for p in payloads], float)
-
-    def label_array(self, payloads: list[Any]) -> Array:
-        return np.frombuffer(bytes(payloads), np.int8)
-
-    def summarise_predictions(self, rows: Rows) -> Tables:
-        sides = rows.predictions[:, 1].astype(np.int8)
-        return {scoring.PREDICTED: rows.count(sides), SCORES_BY_SIDE: self._by_score(*self._scored(rows, sides))}
-
-    def summarise_pairs(self, rows: Rows) -> Tables:
-        tables: Tables = {PAIRS: rows.count(2 * rows.labels + rows.predictions[:, 1].astype(np.int8))}
-        rows, scores, labels = self._scored(rows, rows.labels)
+    def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
+        (scores, sides), labels = self._scores_and_sides(pairs.prediction), items_of(pairs.label, _SIDE)
+        tables: Tables = {PAIRS: rows.count(2 * labels + sides)}
+        rows, scores, labels = _scored(rows, scores, labels)
         tables[SCORES_BY_LABEL] = self._by_score(rows, scores, labels)
         if self.config.probability:
             tables |= scoring.loss_tables(rows, (labels - scores) ** 2, surprise(np.abs(1 - labels - scores)))
@@ -191,12 +196,10 @@ class Binary(Task[BinaryConfig]):
             raise Rejection(f"is not {known}; name other values with the keys `positive` and `negative`", field)
         return side
 
-    @staticmethod
-    def _scored(rows: Rows, sides: Array) -> tuple[Rows, Array, Array]:
-        unscored = np.isnan(rows.predictions[:, 0])
-        if unscored.any():
-            rows, sides = rows.take(~unscored), sides[~unscored]
-        return rows, np.ascontiguousarray(rows.predictions[:, 0]), sides
+    def _scores_and_sides(self, payloads: Column) -> tuple[Array, Array]:
+        packed = items_of(payloads, _PREDICTION)
+        scores, stated = np.ascontiguousarray(packed["score"]), packed["stated"]
+        return scores, np.where(stated == _UNSTATED, scores >= self.config.cut, stated)
 
     def _by_score(self, rows: Rows, scores: Array, sides: Array) -> Histograms:
         capacities = (self.config.buckets, self.config.slice_buckets)
@@ -219,6 +222,11 @@ class Binary(Task[BinaryConfig]):
         yield from scoring.report_curves(ranking)
         unflagged, flagged = summary.counts(scoring.PREDICTED).dense(2)[0].tolist()
         yield m.PREDICTED_POSITIVE_RATE(ratio(flagged, flagged + unflagged))
+
+
+def _scored(rows: Rows, scores: Array, sides: Array) -> tuple[Rows, Array, Array]:
+    has_score = ~np.isnan(scores)
+    return (rows, scores, sides) if has_score.all() else (rows.take(has_score), scores[has_score], sides[has_score])
 
 
 def _confusion(summary: SeriesSummary) -> Confusion:

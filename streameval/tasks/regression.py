@@ -9,7 +9,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
-from streameval.core.arrays import Array, ranks_in_runs, unpack
+from streameval.core.arrays import Array, ranks_in_runs
+from streameval.core.batches import Pairs, Predictions
+from streameval.core.columns import (
+    Column,
+    as_floats,
+    kept_where,
+    pack,
+    unpack,
+)
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
@@ -18,8 +26,16 @@ from streameval.stats.counts import Counts
 from streameval.stats.intervals import Mean
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
-from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, HistogramsTable, SeriesSummary, Tables
-from streameval.stats.sums import BAND_BITS, exact_squares, exact_sums, read_exact_sums
+from streameval.stats.summary import (
+    PAIRS,
+    PREDICTIONS,
+    CountsTable,
+    HistogramsTable,
+    SeriesSummary,
+    Tables,
+    slice_value_of,
+)
+from streameval.stats.sums import BAND_BITS, UNIT, exact_squares, exact_sums, read_exact_sums, read_scaled_sums
 from streameval.tasks.base import Task
 
 _PAIRS_AND_UNSCORED = CountsTable(PAIRS.name, 2)
@@ -27,8 +43,11 @@ _PREDICTED_VALUES = HistogramsTable("predicted_values")
 _SUMS = CountsTable("sums", 3)
 
 _VALUE = np.dtype("<f8")
+_LEAST_VARIATION = UNIT // 10**200  # below this, the squares themselves have lost digits
 _LARGEST = 1e50  # the fourth power of an error must still be a float
 _MAX_DIMENSIONS = 1 << 16
+_DIMENSIONS_OF_SLICES = 1 << 13
+"""R² needs sums for each dimension in every pane. A field's first values get them, up to this many sums."""
 
 # Sums over pairs, and then for each dimension the sums that R² needs.
 (_ERROR, _ABSOLUTE, _ABSOLUTE_SQUARED, _SQUARED, _SQUARED_SQUARED, _VECTORS, _COSINE, _FIRST_DIMENSION) = range(8)
@@ -36,30 +55,37 @@ _SIZE, _LABEL, _LABEL_SQUARED, _RESIDUAL = _PER_DIMENSION = range(4)
 
 
 class Regression(Task[MonitorConfig]):
-    """A payload is a float, or the packed floats of a vector."""
+    """A payload is the packed floats of a vector, or one float."""
 
     config_type = MonitorConfig
     prediction_fields: ClassVar[dict[str, Kind]] = {"value": "number"}
     label_kind = "number"
     ceilings = ("mean_absolute_error", "mean_squared_error", "root_mean_squared_error")
 
-    def read_prediction(self, *values: Any) -> float | bytes:
+    def read_prediction(self, *values: Any) -> bytes:
         if absent(values[0]):
             raise Rejection("is missing", "value", "missing_field")
         return _read(values[0], "value")
 
-    def read_label(self, value: Any) -> float | bytes:
+    def read_label(self, value: Any) -> bytes:
         return _read(value, "label")
 
-    def summarise_predictions(self, rows: Rows) -> Tables:
-        values, owners = _unpacked(rows.predictions)
+    def read_predictions(self, *columns: Column) -> Column:
+        return self.read_labels(columns[0])
+
+    def read_labels(self, column: Column) -> Column:
+        values = as_floats(column)
+        return kept_where(pack(values), np.abs(values) <= _LARGEST)
+
+    def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
+        values, owners = unpack(predictions.payload, _VALUE)
         sizes = np.bincount(owners)
         lengths = np.where(sizes == 1, np.bincount(owners, values), np.sqrt(np.bincount(owners, values**2)))
         ones = np.ones((1, len(rows)), np.int8)
         return {_PREDICTED_VALUES: rows.histograms(0, lengths, ones, (self.config.buckets, 0), probability=False)}
 
-    def summarise_pairs(self, rows: Rows) -> Tables:
-        (values, owners), (labels, label_owners) = _unpacked(rows.predictions), _unpacked(rows.labels)
+    def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
+        (values, owners), (labels, label_owners) = unpack(pairs.prediction, _VALUE), unpack(pairs.label, _VALUE)
         fits = np.bincount(owners) == np.bincount(label_owners)
         tables: Tables = {_PAIRS_AND_UNSCORED: rows.count(0, (fits, ~fits))}
         values, labels = values[fits[owners]], labels[fits[label_owners]]
@@ -75,29 +101,29 @@ class Regression(Task[MonitorConfig]):
         cosines = np.divide(total(values * labels), norms, out=np.ones(len(rows)), where=has_angle)
         by_pair = (total(errors) / sizes, absolute, absolute**2, squared, squared**2, has_angle * 1.0, 1 - cosines)
         sums = [_sums(rows, which, terms) for which, terms in enumerate(by_pair)]
-        items, first = rows.items(owners), _FIRST_DIMENSION + ranks_in_runs(owners) * len(_PER_DIMENSION)
-        sums += [_sums(items, first + _LABEL_SQUARED, part) for part in exact_squares(labels)]
-        for which, terms in ((_SIZE, np.ones(len(labels))), (_LABEL, labels), (_RESIDUAL, errors**2)):
-            sums.append(_sums(items, first + which, terms))
+        for series in rows.series:
+            is_kept = _keeps_dimensions(series, sizes)[owners]
+            items = Rows(series[None], rows.weights).take(owners[is_kept])
+            sums += _sums_by_dimension(items, ranks_in_runs(owners)[is_kept], labels[is_kept], errors[is_kept])
         return tables | {_SUMS: Counts.merge(sums)}
 
     def report(self, summary: SeriesSummary) -> Iterator[Sample]:
         pairs, unscored = summary.counts(_PAIRS_AND_UNSCORED).dense(1)[:, 0].tolist()
         yield m.WINDOW_UNSCORED_PAIRS(unscored)
         if pairs:
-            sums = read_exact_sums(summary.counts(_SUMS))
+            sums = _sums_over_pairs(summary)
             yield m.MEAN_ABSOLUTE_ERROR(float(sums[_ABSOLUTE] / pairs))
             yield m.MEAN_SQUARED_ERROR(float(sums[_SQUARED] / pairs))
             yield m.ROOT_MEAN_SQUARED_ERROR(math.sqrt(sums[_SQUARED] / pairs))
             yield m.MEAN_ERROR(float(sums[_ERROR] / pairs))
-            yield m.R2(_r2(sums))
+            yield m.R2(_r2(summary, pairs))
             yield m.COSINE_DISTANCE(max(float(sums[_COSINE] / sums[_VECTORS]), 0.0) if sums[_VECTORS] else None)
 
     def profile(self, summary: SeriesSummary) -> Profile:
         profile = Profile(summary.total(PAIRS), summary.total(PREDICTIONS))
         profile.scores = summary.histograms(_PREDICTED_VALUES).buckets()
         if pairs := profile.pairs:
-            sums = read_exact_sums(summary.counts(_SUMS))
+            sums = _sums_over_pairs(summary)
             for name, first, second in (
                 ("mean_absolute_error", sums[_ABSOLUTE] / pairs, sums[_ABSOLUTE_SQUARED] / pairs),
                 ("mean_squared_error", sums[_SQUARED] / pairs, sums[_SQUARED_SQUARED] / pairs),
@@ -112,39 +138,55 @@ class Regression(Task[MonitorConfig]):
         return [metric(None) for metric in (m.MEAN_ABSOLUTE_ERROR, m.ROOT_MEAN_SQUARED_ERROR, m.MEAN_ERROR, m.R2)]
 
 
-def _read(value: Any, field: str) -> float | bytes:
+def _read(value: Any, field: str) -> bytes:
     if not isinstance(value, list):
-        scalar = number(value, field)
-        largest, payload = abs(scalar), None
+        vector = np.array([number(value, field)], _VALUE)
     elif 0 < len(value) <= _MAX_DIMENSIONS:
-        vector = number_array(value, field)
-        scalar, largest, payload = float(vector[0]), np.abs(vector).max(), vector.astype(_VALUE).tobytes()
+        vector = number_array(value, field).astype(_VALUE)
     else:
         raise Rejection(
             f"should have from 1 to {_MAX_DIMENSIONS} numbers", field, "too_large" if value else "bad_value"
         )
-    if largest > _LARGEST:
+    if np.abs(vector).max() > _LARGEST:
         raise Rejection(f"is beyond ±{_LARGEST:g}", field)
-    return payload if payload and len(value) > 1 else scalar
-
-
-def _unpacked(payloads: Array) -> tuple[Array, Array]:
-    if bytes not in set(map(type, payloads)):
-        return payloads.astype(float), np.arange(len(payloads))
-    return unpack([p if isinstance(p, bytes) else np.array(p, _VALUE).tobytes() for p in payloads], _VALUE)
+    return vector.tobytes()
 
 
 def _sums(rows: Rows, which: Array | int, terms: Array) -> Counts:
     return exact_sums(rows.keys(which << BAND_BITS), rows.tiled(terms), rows.tiled(rows.weights))
 
 
-def _r2(sums: defaultdict[int, Fraction]) -> float | None:
+def _sums_by_dimension(items: Rows, dimensions: Array, labels: Array, errors: Array) -> list[Counts]:
+    first = _FIRST_DIMENSION + dimensions * len(_PER_DIMENSION)
+    squares = [(_LABEL_SQUARED, part) for part in exact_squares(labels)]
+    all_terms = [(_SIZE, np.ones(len(labels))), (_LABEL, labels), *squares, (_RESIDUAL, errors**2)]
+    return [_sums(items, first + which, terms) for which, terms in all_terms]
+
+
+def _keeps_dimensions(series: Array | int, dimensions: Array | int) -> Any:
+    return (dimensions == 1) | (slice_value_of(series) * dimensions <= _DIMENSIONS_OF_SLICES)
+
+
+def _sums_over_pairs(summary: SeriesSummary) -> defaultdict[int, Fraction]:
+    return read_exact_sums(summary.counts(_SUMS).between(0, _FIRST_DIMENSION << BAND_BITS))
+
+
+def _r2(summary: SeriesSummary, pairs: int) -> float | None:
     """The mean over dimensions, as in scikit-learn. A dimension whose labels never vary has none."""
-    scores = []
-    first = _FIRST_DIMENSION
-    while size := sums[first + _SIZE]:
-        variation = sums[first + _LABEL_SQUARED] - sums[first + _LABEL] ** 2 / size
-        if variation > 1e-200:  # below this, the squares themselves have lost digits
-            scores.append(float(max(1 - sums[first + _RESIDUAL] / variation, Fraction(-(10**300)))))
-        first += len(_PER_DIMENSION)
+    table = summary.counts(_SUMS)
+    dimensions = ((int(table.keys.max(initial=0)) >> BAND_BITS) - _FIRST_DIMENSION) // len(_PER_DIMENSION) + 1
+    if not _keeps_dimensions(summary.series, dimensions):
+        return None
+    sums, scores = read_scaled_sums(table), []
+    if sums[_FIRST_DIMENSION + _SIZE] != pairs * UNIT:
+        return None
+    for first in range(_FIRST_DIMENSION, _FIRST_DIMENSION + dimensions * len(_PER_DIMENSION), len(_PER_DIMENSION)):
+        size = sums[first + _SIZE]
+        # Both are multiplied by the size, which keeps them whole numbers.
+        variation, residual = (
+            sums[first + _LABEL_SQUARED] * size - sums[first + _LABEL] ** 2,
+            sums[first + _RESIDUAL] * size,
+        )
+        if variation > _LEAST_VARIATION * size:
+            scores.append((variation - residual) / variation if residual < variation * 10**300 else -1e300)
     return sum(scores) / len(scores) if scores else None

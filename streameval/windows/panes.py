@@ -1,32 +1,41 @@
-"""The seam between ingestion and reporting: rows go in, and each window's panes hold their summaries."""
+"""The seam between ingestion and reporting: batches go in, and each window's panes hold their summaries."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from operator import itemgetter
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
-from streameval.core.arrays import Array
+from streameval.core.arrays import Array, pieces
+from streameval.core.batches import Pairs, Predictions
+from streameval.core.columns import Column, lengths_of
 from streameval.core.config import MonitorConfig
+from streameval.core.messages import BATCH_BYTES
 from streameval.core.times import MINUTE, NEVER, Micros
 from streameval.stats.rows import Rows
-from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, Summary, Tables, WindowSummary
-from streameval.tasks import AnyTask
+from streameval.stats.summary import PREDICTIONS, Summary, Tables, WindowSummary
 from streameval.windows.series import Names, SeriesIndex
 from streameval.windows.window import Window
 
 LINGER: Micros = 15 * MINUTE
 """How long a series whose windows have all emptied still reports its zero counts."""
-_MAX_BUFFERED_ROWS = 65_536
-_MAX_BUFFERED_BYTES = 8 << 20
+_BUFFERED_BYTES = 3 * BATCH_BYTES
+
+
+class Summariser(Protocol):
+    """Turns a batch into tables. `rows` has the series of each of the batch's rows."""
+
+    def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables: ...
+
+    def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables: ...
 
 
 class Panes:
-    """Rows are buffered, since summarising costs much the same for ten rows as for ten thousand."""
+    """Batches are buffered, since summarising costs much the same for ten rows as for ten thousand."""
 
-    def __init__(self, config: MonitorConfig, task: AnyTask, index: SeriesIndex) -> None:
+    def __init__(self, config: MonitorConfig, summariser: Summariser, index: SeriesIndex) -> None:
         self._config = config
-        self._task = task
+        self._summariser = summariser
         self.index = index
         for slice_by in config.slices:
             index.slices.setdefault(slice_by, Names())
@@ -34,23 +43,21 @@ class Panes:
         self.now: Micros = NEVER
         self.route: Callable[[Window, Summary], Summary | None] = lambda window, summary: summary
         """What each window gets of a summary. A recount narrows it to what that window lacks."""
-        self._buffers: dict[CountsTable, list[tuple[Array, Rows]]] = {PAIRS: [], PREDICTIONS: []}
-        self._buffered_rows = self._buffered_bytes = 0
+        self._predictions: list[Predictions] = []
+        self._pairs: list[Pairs] = []
+        self._buffered_bytes = 0
 
-    def add_predictions(self, predictions: Sequence[Sequence[Any]]) -> None:
-        if predictions:
-            times = _times_of(predictions)
-            self._add_stored(PREDICTIONS, times, np.ones(len(times), np.int8), predictions, None)
-
-    def add_pairs(self, times: Array, weights: Array, predictions: Sequence[Sequence[Any]], labels: list[Any]) -> None:
-        """`predictions` are rows as the join stores them: time, model, payload and slice values."""
-        if predictions:
-            self._add_stored(PAIRS, times, weights, predictions, labels)
-
-    def add_rows(self, kind: CountsTable, times: Array, rows: Rows) -> None:
-        self._buffers[kind].append((times, rows))
-        self._buffered_rows += len(rows)
-        if self._buffered_rows >= _MAX_BUFFERED_ROWS or self._buffered_bytes >= _MAX_BUFFERED_BYTES:
+    def add(self, batch: Predictions | Pairs) -> None:
+        is_live = batch.time >= self.horizon
+        if not is_live.any():
+            return
+        batch = batch if is_live.all() else batch.take(is_live)
+        if isinstance(batch, Pairs):
+            self._pairs.append(batch)
+        else:
+            self._predictions.append(batch)
+        self._buffered_bytes += batch.nbytes
+        if self._buffered_bytes >= 2 * _BUFFERED_BYTES:
             self.flush()
 
     def add_summary(self, time: Micros, summary: Summary) -> None:
@@ -59,9 +66,7 @@ class Panes:
             if not np.isnan(pane) and (share := self.route(window, summary)):
                 window.add(int(pane), share)
 
-    def series_of(
-        self, models: Sequence[str], slices: Mapping[str, Sequence[str | None]], predicted_at: Array
-    ) -> Array:
+    def series_of(self, models: Column, slices: Mapping[str, Column], predicted_at: Array) -> Array:
         whole = self.index.models.encode(models, predicted_at, self._config.max_models)
         series = [whole]
         for slice_by, values in slices.items():
@@ -70,14 +75,22 @@ class Panes:
         return np.stack(series)
 
     @property
+    def start(self) -> Micros:
+        """Where the oldest pane of any window begins."""
+        return min(window.start for window in self.windows)
+
+    @property
     def horizon(self) -> Micros:
         """Rows before this are of no interest to any series."""
-        return min(window.start for window in self.windows) - LINGER
+        return self.start - LINGER
 
     def advance(self, now: Micros) -> None:
+        """This is the best moment to flush: in a backlog, the short windows have just let go of most of the rows."""
         self.now = max(self.now, now)
         for window in self.windows:
             window.advance(self.now)
+        if self._buffered_bytes >= _BUFFERED_BYTES:
+            self.flush()
 
     def summaries(self, leaving_out: Collection[str] = ()) -> Iterator[WindowSummary]:
         """With a reference as the baseline, no window needs its `earlier` part."""
@@ -90,67 +103,42 @@ class Panes:
                 )
 
     def flush(self) -> None:
-        for kind, buffer in self._buffers.items():
-            if buffer:
-                times = np.concatenate([times for times, _ in buffer])
-                rows = Rows.concatenate([rows for _, rows in buffer])
-                buffer.clear()
-                for series in rows.series:
-                    self.index.touch(series, times)
-                for time, cell in self._cells(times, rows):
-                    self.add_summary(time, Summary(self._summarise(kind, cell)))
-        self._buffered_rows = self._buffered_bytes = 0
+        buffered_predictions, buffered_pairs = self._predictions, self._pairs
+        self._predictions, self._pairs, self._buffered_bytes = [], [], 0
+        if buffered_predictions:
+            self._count_predictions(Predictions.concatenate(buffered_predictions))
+        if buffered_pairs:
+            self._count_pairs(Pairs.concatenate(buffered_pairs))
         self.index.forget_before(self.horizon)
 
-    def _add_stored(
-        self,
-        kind: CountsTable,
-        times: Array,
-        weights: Array,
-        predictions: Sequence[Sequence[Any]],
-        labels: list[Any] | None,
-    ) -> None:
-        live = times >= self.horizon
-        if not live.all():
-            kept = np.flatnonzero(live).tolist()
-            if not kept:
-                return
-            times, weights, predictions = times[live], weights[live], [predictions[at] for at in kept]
-            labels = labels and [labels[at] for at in kept]
-        slices = {}
-        for position, slice_by in enumerate(self.index.slices, start=3):
-            if labels is not None and slice_by in self._config.slices:
-                # A prediction stored before a slice field was configured has no place for it.
-                slices[slice_by] = [row[position] if len(row) > position else None for row in predictions]
-        predicted_at = times if labels is None else _times_of(predictions)
-        series = self.series_of(list(map(itemgetter(1), predictions)), slices, predicted_at)
-        payloads = list(map(itemgetter(2), predictions))
-        self._buffered_bytes += self._task.payload_bytes(payloads)
-        label_array = weights if labels is None else self._task.label_array(labels)
-        self.add_rows(kind, times, Rows(series, weights, self._task.prediction_array(payloads), label_array))
+    def _count_predictions(self, batch: Predictions) -> None:
+        rows = Rows(self.series_of(batch.model, {}, batch.time), np.ones(len(batch), np.int8))
+        for time, cell in self._cells(rows, batch.time, lengths_of(batch.payload)):
+            own = rows.take(cell)
+            tables = self._summariser.summarise_predictions(own, batch.take(cell))
+            self.add_summary(time, Summary({PREDICTIONS: own.count(), **tables}))
 
-    def _summarise(self, kind: CountsTable, rows: Rows) -> Tables:
-        if kind == PREDICTIONS:
-            return {PREDICTIONS: rows.count()} | self._task.summarise_predictions(rows)
-        return self._task.summarise_pairs(rows)
+    def _count_pairs(self, batch: Pairs) -> None:
+        rows = Rows(self.series_of(batch.model, batch.slices, batch.predicted_at), batch.sign * batch.weight)
+        sizes = (lengths_of(batch.prediction) + lengths_of(batch.label)) * len(rows.series)
+        for time, cell in self._cells(rows, batch.time, sizes):
+            self.add_summary(time, Summary(self._summariser.summarise_pairs(rows.take(cell), batch.take(cell))))
 
-    def _cells(self, times: Array, rows: Rows) -> Iterator[tuple[Micros, Rows]]:
+    def _cells(self, rows: Rows, times: Array, sizes: Array) -> Iterator[tuple[Micros, Array | slice]]:
         """The rows in groups that fall in one pane of every window, so that each is summarised only once."""
+        for series in rows.series:
+            self.index.touch(series, times)
         extremes = np.array([times.min(), times.max()])
         spans = [(window, window.panes_of(extremes)) for window in self.windows]
         split_by = [window for window, (first, last) in spans if first != last and not np.isnan(last)]
-        starts = np.zeros(1, np.int64)
+        starts, order = [0], None
         if split_by:
             if (times[1:] < times[:-1]).any():
                 order = np.argsort(times, kind="stable")
-                times, rows = times[order], rows.take(order)
+                times, sizes = times[order], sizes[order]
             panes = np.nan_to_num(np.stack([window.panes_of(times) for window in split_by]), nan=-1e18)
-            starts = np.append(0, np.flatnonzero(np.diff(panes).any(axis=0)) + 1)
-        oldest = min(window.start for window in self.windows)
-        for start, stop in zip(starts.tolist(), [*starts[1:].tolist(), len(times)], strict=True):
-            if times[start] >= oldest:
-                yield float(times[start]), rows.take(slice(start, stop))
-
-
-def _times_of(predictions: Sequence[Sequence[Any]]) -> Array:
-    return np.fromiter(map(itemgetter(0), predictions), float, len(predictions))
+            starts += (np.flatnonzero(np.diff(panes).any(axis=0)) + 1).tolist()
+        for start, stop in pairwise([*starts, len(times)]):
+            for piece in pieces(sizes[start:stop], BATCH_BYTES) if times[start] >= self.start else ():
+                cell = slice(start + piece.start, start + piece.stop)
+                yield float(times[start]), cell if order is None else order[cell]

@@ -3,19 +3,18 @@
 A series is 6 bits of slice field (0 for the whole model), 16 of slice value and 10 of model.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
 from msgspec import Struct, field
 
 from streameval.core.arrays import Array, distinct
+from streameval.core.columns import Column, distinct_values
 from streameval.core.times import NEVER, Micros
-from streameval.stats.summary import MISSING, OTHER, WHOLE_SERIES, SeriesName
+from streameval.stats.summary import MISSING, OTHER, SERIES_OF_A_FIELD, WHOLE_SERIES, SeriesName
 
 MAX_SLICE_FIELDS = 62
-
-_FIELD_SIZE = WHOLE_SERIES << 16
 
 
 class Names(Struct):
@@ -30,21 +29,15 @@ class Names(Struct):
     latest_overflow: Micros = NEVER
     overflows: int = 0
 
-    def encode(self, values: Sequence[str | None], predicted_at: Array, limit: int) -> Array:
-        seen = dict.fromkeys(values)
-        free_codes = self._free_codes()
-        lookup: dict[str | None, int] = {}
-        for value in seen:
-            name = value or MISSING
+    def encode(self, values: Column, predicted_at: Array, limit: int) -> Array:
+        seen, places = distinct_values(values)
+        names, free_codes = [value or MISSING for value in seen.to_pylist()], self._free_codes()
+        for name in names:
             if name not in self.codes and (name == MISSING or len(self.codes) - (MISSING in self.codes) <= limit):
                 self.codes[name] = next(free_codes)
                 if self.latest_overflow > NEVER:
                     self.shared_until[name] = self.latest_overflow
-            lookup[value] = self.codes.get(name, -1)
-        if len(lookup) == 1:
-            codes = np.full(len(values), lookup[values[0]])
-        else:
-            codes = np.fromiter(map(lookup.__getitem__, values), np.int64, len(values))
+        codes: Array = np.array([self.codes.get(name, -1) for name in names], np.int64)[places]
         if self.shared_until:
             shared_until = np.full(max(self.codes.values()) + 2, NEVER)
             shared_until[[self.codes[name] for name in self.shared_until]] = list(self.shared_until.values())
@@ -73,8 +66,8 @@ class SeriesIndex(Struct):
     """For each live series, the time of its latest row."""
 
     def field_range(self, slice_by: str) -> tuple[int, int]:
-        first = (list(self.slices).index(slice_by) + 1) * _FIELD_SIZE
-        return first, first + _FIELD_SIZE
+        first = (list(self.slices).index(slice_by) + 1) * SERIES_OF_A_FIELD
+        return first, first + SERIES_OF_A_FIELD
 
     def of_slice(self, slice_by: str, models: Array, values: Array) -> Array:
         series: Array = self.field_range(slice_by)[0] + values * WHOLE_SERIES + models
@@ -97,6 +90,11 @@ class SeriesIndex(Struct):
     def forget_field(self, slice_by: str) -> None:
         first, stop = self.field_range(slice_by)
         self._keep({series: latest for series, latest in self.latest.items() if not first <= series < stop})
+
+    def overflows(self) -> dict[str, int]:
+        """How many values each limit has turned into `__other__`."""
+        slices = sum(names.overflows for names in self.slices.values())
+        return {"max_models": self.models.overflows, "max_slice_values": slices}
 
     def names(self) -> dict[int, SeriesName]:
         models = {code: name for name, code in self.models.codes.items()}

@@ -17,6 +17,10 @@ _BUSY_PANES = 2
 _MAX_UNMERGED = 8
 
 
+def pane_width(window_length: Micros) -> Micros:
+    return max(window_length / PANES_PER_WINDOW, SECOND)
+
+
 class _Merges:
     """Remembers the merges asked for in the last round, by the identity of their parts."""
 
@@ -45,7 +49,7 @@ class Window:
         self.name = length.text
         self.length = length.micros
         self.is_timed = math.isfinite(self.length)
-        self.pane_width = max(self.length / PANES_PER_WINDOW, SECOND)
+        self.pane_width = pane_width(self.length)
         self.start: Micros = NEVER
         """Where the oldest pane that it still holds begins."""
         self.changed: set[int] = set()

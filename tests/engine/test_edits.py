@@ -3,8 +3,6 @@ import logging
 import pytest
 
 from streameval.core.errors import StateError
-from streameval.core.times import SECOND
-from streameval.join import join
 from tests.support.engine import T0, Driven
 
 
@@ -69,11 +67,9 @@ def test_a_default_label_added_later_settles_the_records_that_already_wait(drive
     assert (page("window_pairs"), page("waiting_records"), page("unmatched_total")) == (5, 0, 0)
 
 
-def test_a_wait_that_had_no_end_ends_for_the_stored_records_even_across_a_restart(monkeypatch):
-    monkeypatch.setattr(join, "_IDS_PER_STEP", 4)
+def test_a_wait_that_had_no_end_ends_for_the_stored_records_even_across_a_restart():
     edited = Driven(label_wait="all").pairs([{"score": 0.9}] * 10, [{"label": 1}] * 3).restarted(label_wait="1h")
-    assert edited.engine.step_to(T0 * SECOND)
-    edited = edited.restarted()
+    edited = edited.advance(T0).restarted()
     assert edited.advance(T0 + 3660).page("waiting_records") == 7
     page = edited.restarted().advance(T0 + 3661).page
     assert (page("window_pairs"), page("waiting_records"), page("unmatched_total")) == (3, 0, 7)

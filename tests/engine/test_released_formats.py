@@ -1,10 +1,14 @@
 """What a release stored must open whole in every later one. The archives in formats/ are never made again.
 
-For a new format version, run `python -m tests.engine.test_released_formats`, and commit its archive beside the others.
+The code of each version wrote its own archive, with the pages that it showed then and after some more records.
+`v1-rare` adds stated predictions, vectors, an added slice, a checkpoint among ending waits, and Flink's counts.
+For a new version, run `python -m tests.engine.test_released_formats`, and commit its archive beside the others.
 """
 
 import contextlib
 import json
+import subprocess
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -12,13 +16,29 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streameval.engine.checkpoint import TopicPosition
-from streameval.store.directory import FORMAT_VERSION, StateDirectory
+from streameval.core.errors import StateError
+from streameval.core.messages import TopicPosition
+from streameval.store.directory import StateDirectory
+from streameval.store.formats import RESERVED, VERSION
+from tests.flink.test_counts_engine import Counted, released
 from tests.support.daemon import Page
 from tests.support.engine import T0, Driven
 from tests.support.oracles import ORACLES
+from tests.support.programs import ROOT
 
 FORMATS = Path(__file__).with_name("formats")
+POSITIONS = {"topic": TopicPosition("id", {0: 7, 1: 9}, {1: 2}, 1)}
+
+
+@pytest.fixture
+def unpack(tmp_path, monkeypatch):
+    def monitors_of(name):
+        with tarfile.open(FORMATS / f"{name}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        return json.loads(Path("expected.json").read_text())
+
+    monkeypatch.chdir(tmp_path)
+    return monitors_of
 
 
 def assert_holds_all_of(page, stored_text):
@@ -27,18 +47,71 @@ def assert_holds_all_of(page, stored_text):
         assert found[sample.name, *sorted(sample.labels.items())] == pytest.approx(sample.value, abs=1e-9), sample
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_released_state_and_reference_open_whole_and_carry_on(version, tmp_path, monkeypatch):
-    with tarfile.open(FORMATS / f"v{version}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    directory, monitors = StateDirectory(Path("state"), 1 << 20), json.loads(Path("expected.json").read_text())
+def assert_opens_and_carries_on(directory, name, stored):
+    driven = Driven(store=directory.open(name), **{"task": name} | stored["keys"]).restarted()
+    driven.engine.advance(driven.engine.now)
+    assert driven.engine.positions == POSITIONS
+    assert_holds_all_of(driven.page, stored["page"])
+    assert not list(driven.store.scan(b"", RESERVED)), "the entries of version 1 still take room"
+    if "predictions" in stored:
+        driven.send("predictions", stored["predictions"], T0 + 200)
+    assert_holds_all_of(driven.send("labels", stored["labels"], T0 + 200).advance(T0 + 2000).page, stored["later"])
+
+
+@pytest.mark.parametrize("archive", ["v1-rare", *(f"v{version}" for version in range(1, VERSION + 1))])
+def test_a_released_state_and_reference_open_whole_and_carry_on(archive, unpack):
+    monitors, directory = unpack(archive), StateDirectory(Path("state"), 1 << 20)
     assert len(monitors) >= 5
-    for task, stored in monitors.items():
-        driven = Driven(task, directory.open(task), **stored["keys"])
-        assert driven.engine.state.positions == {"topic": TopicPosition("id", {0: 7, 1: 9}, {1: 2}, 1)}
-        assert_holds_all_of(driven.page, stored["page"])
-        assert_holds_all_of(driven.send("labels", stored["labels"], T0 + 200).advance(T0 + 2000).page, stored["later"])
+    for name, stored in monitors.items():
+        assert_opens_and_carries_on(directory, name, stored)
+    assert Path("state/format").read_text() == f"{VERSION}\n"
+
+
+def test_the_stored_counts_of_flink_open_whole_and_carry_on(unpack):
+    unpack("v1-rare")
+    directory = StateDirectory(Path("state"), 1 << 20)
+    for task, stored in json.loads(Path("flink.json").read_text()).items():
+        counted = Counted(task, directory.open(f"flink-{task}")).restarted()
+        assert_holds_all_of(counted.page, stored["page"])
+        assert_holds_all_of(counted.read(released(task)).page, stored["later"])
+
+
+_KILLED_START = """
+import json, os, pathlib, pkgutil, sys
+from streameval.store.directory import StateDirectory
+from tests.support.engine import Driven
+
+owner, _, name = sys.argv[1].rpartition(".")
+step = pkgutil.resolve_name(sys.argv[1])
+setattr(pkgutil.resolve_name(owner), name, lambda *arguments: (step(*arguments), os.kill(os.getpid(), 9)))
+Driven(store=StateDirectory(pathlib.Path("state"), 1 << 20).open("binary-default"), **json.loads(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "join.entry_log.EntryLog.append",
+        "store.files.DiskFiles.write",
+        "store.rocks.RocksStore._write_table",
+        "store.directory.StateDirectory._write_format",
+        "store.rocks.RocksStore._ingest_table",
+        "store.rocks.RocksStore.drop",
+    ],
+)
+def test_a_kill_during_the_migration_loses_nothing(after, unpack, monkeypatch):
+    stored = unpack("v1-rare")["binary-default"]
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    start = [sys.executable, "-c", _KILLED_START, f"streameval.{after}", json.dumps(stored["keys"])]
+    assert subprocess.run(start).returncode == -9
+    assert_opens_and_carries_on(StateDirectory(Path("state"), 1 << 20), "binary-default", stored)
+
+
+def test_a_start_that_is_refused_leaves_the_old_format(unpack):
+    unpack("v1")
+    with pytest.raises(StateError, match="`task` was binary"):
+        Driven("regression", StateDirectory(Path("state"), 1 << 20).open("binary"))
+    assert Path("state/format").read_text() == "1\n"
 
 
 def write_archive():
@@ -56,15 +129,14 @@ def write_archive():
         keys |= {"default_label": []} if task == "multilabel" else {}
         driven = Driven(task, directory.open(task), **keys).pairs(predictions[:10], labels[:10], T0 - 500)
         driven.pairs(predictions[10:30], labels[10:20]).advance(T0 + 150)
-        driven.send("labels", [{"id": "early"} | labels[0], b"{"])
-        driven.engine.state.positions = {"topic": TopicPosition("id", {0: 7, 1: 9}, {1: 2}, 1)}
+        driven.send("labels", [{"id": "early"} | labels[0], b"{"], positions=POSITIONS)
         driven.engine.checkpoint()
         late = [{"id": n} | others[n] for n in range(15, 25)]
         expected[task] = {"keys": keys, "page": driven.page.text, "labels": late}
         expected[task]["later"] = driven.send("labels", late, T0 + 200).advance(T0 + 2000).page.text
         driven.store.close()
     Path("expected.json").write_text(json.dumps(expected))
-    with tarfile.open(FORMATS / f"v{FORMAT_VERSION}.tar.xz", "x:xz") as archive:
+    with tarfile.open(FORMATS / f"v{VERSION}.tar.xz", "x:xz") as archive:
         archive.add(".", filter=lambda member: None if "LOG" in member.name else member)
 
 

@@ -2,11 +2,14 @@ import json
 import socket
 import ssl
 from contextlib import ExitStack, closing
+from http.client import IncompleteRead
+from urllib.request import urlopen
 
 import pytest
 
 from streameval.core.config import Address, HttpConfig, Secret
 from streameval.core.errors import Failure
+from streameval.export.as_json import details_json
 from streameval.export.board import Board
 from streameval.export.http import Server
 from tests.support.daemon import Page
@@ -70,3 +73,23 @@ def test_slow_clients_block_nobody():
             slow.connect(("127.0.0.1", int(server.url.rpartition(":")[2])))
             slow.sendall(request)
         assert Page(http(f"{server.url}/metrics")[1])("window_pairs") == 300
+
+
+def test_clients_that_stop_reading_are_dropped_once_their_answers_take_too_much_memory(monkeypatch):
+    monkeypatch.setattr("streameval.export.sending.MOST_HELD_BYTES", 50 << 20)
+    monkeypatch.setattr(Board, "metrics_page", lambda board: [b"#" * (20 << 20)])
+    with serving() as server, ExitStack() as clients:
+        answers = [clients.enter_context(urlopen(f"{server.url}/metrics", timeout=60)) for _ in range(5)]
+        assert [len(answer.read()) for answer in answers[3:]] == [20 << 20] * 2
+        for answer in answers[:3]:
+            with pytest.raises((IncompleteRead, ConnectionError)):
+                answer.read()
+
+
+def test_a_matrix_of_very_many_classes_lists_only_its_occupied_cells():
+    driven = Driven("multiclass", max_classes=3000)
+    driven.pairs([{"prediction": n} for n in range(2100)], [{"label": n // 2} for n in range(2100)])
+    (details,) = details_json(driven.engine.report())
+    matrix = details["confusion"]
+    found = {(matrix["classes"][actual], matrix["classes"][predicted], n) for actual, predicted, n in matrix["cells"]}
+    assert ("counts" in matrix, found) == (False, {(str(n // 2), str(n), 1) for n in range(2100)})

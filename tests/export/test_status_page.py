@@ -1,23 +1,22 @@
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import urlencode
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from streameval.app.config.load import parse_monitor
 from streameval.app.demo.models import MODELS
 from streameval.core.config import Address, HttpConfig, Secret
-from streameval.core.messages import Messages
+from streameval.core.messages import Delivery
 from streameval.core.times import MINUTE, SECOND
 from streameval.engine.engine import Engine
 from streameval.export.board import Board
 from streameval.export.http import Server
 from streameval.store.store import MemoryStore
 from tests.support.daemon import Served
+from tests.support.engine import messages
 from tests.support.programs import require
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -61,7 +60,7 @@ class Site:
 
     def __init__(self, http=None, **keys):
         config = parse_monitor({"name": "my monitor", "task": "binary", "windows": ["5m", "1h"]} | keys)
-        self._engine, self.board = Engine(config, MemoryStore(), 1 << 24), Board([config.name])
+        self._engine, self.board = Engine(config, MemoryStore()), Board([config.name])
         self._now, self._ids = 1_700_000_000.0 * SECOND, 0
         self.board.publish(self._engine.report())
         with ThreadPoolExecutor(1) as elsewhere:  # Playwright's event loop occupies this thread
@@ -72,9 +71,8 @@ class Site:
         self._now += minutes_later * MINUTE
         streams = {"predictions": [one for one, _ in pairs], "labels": [{"label": label} for _, label in pairs]}
         for stream, records in streams.items():
-            values = [json.dumps({"id": self._ids + at} | one).encode() for at, one in enumerate(records)]
-            times = np.full(len(values), self._now)
-            self._engine.read(stream, Messages(values, lambda at: f"offset {at}", times), self._now)
+            values = [{"id": self._ids + at} | one for at, one in enumerate(records)]
+            self._engine.ingest(Delivery([(stream, messages(values, self._now / SECOND))], self._now))
         self._ids += len(pairs)
         self._engine.advance(self._now + SECOND)
         self.board.publish(self._engine.report())

@@ -6,16 +6,19 @@ import random
 import pytest
 
 from streameval.app.config.load import parse_monitor
+from streameval.core.config import COUNTS
 from streameval.core.errors import StateError
-from streameval.core.messages import Messages
+from streameval.core.messages import Delivery
 from streameval.core.times import SECOND
+from streameval.engine.engine import Engine
 from streameval.export.as_json import monitor_json
 from streameval.export.prometheus import render
-from streameval.flink.engine import CountsEngine
-from streameval.store.store import RESERVED, MemoryStore
+from streameval.flink import filler
+from streameval.store.formats import RESERVED
+from streameval.store.store import MemoryStore
 from tests.flink.version_1 import FOLDER, MONITORS, records_of
 from tests.support.daemon import Page
-from tests.support.engine import T0, WALL, Driven
+from tests.support.engine import T0, WALL, Driven, messages
 
 NOW = T0 + 340
 each_task = pytest.mark.parametrize("task", MONITORS)
@@ -38,12 +41,11 @@ def first(task, **wanted):
 class Counted:
     def __init__(self, task, store=None, now=NOW, **edits):
         self.task, self.store = task, store or MemoryStore()
-        self.engine = CountsEngine(parse_monitor(MONITORS[task] | edits), self.store, 1 << 20)
+        self.engine = Engine(parse_monitor(MONITORS[task] | edits), self.store, filler.Counted)
         self.engine.step_to(now * SECOND)
 
     def read(self, records):
-        keys, values = map(list, zip(*records, strict=True))
-        self.engine.read(Messages(values, lambda at: f"offset {at}", keys=keys), WALL)
+        self.engine.ingest(Delivery([(COUNTS, messages([(key, value, None) for key, value in records]))], WALL))
         return self
 
     def restarted(self, **edits):

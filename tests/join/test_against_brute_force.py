@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from streameval.join import entry_log, join
+from streameval.join.hashing import hash_ids
+from streameval.store import formats
 from streameval.store.rocks import RocksStore, block_cache
 from tests.support.engine import T0, Driven
 from tests.support.oracles import ORACLES, assert_figures
@@ -80,10 +83,17 @@ def check(driven, read, oracle, keys, now):
                 assert_figures(page, oracle.figures(*map(list, zip(*held, strict=True))), **place)
 
 
+def keep_three_bits_of_each_hash(monkeypatch):
+    for module in (join, entry_log):
+        monkeypatch.setattr(module, "hash_ids", lambda ids: hash_ids(ids) & np.uint64(7 << 61))
+
+
 @pytest.mark.parametrize(
     ("task", "seed"), [(task, n) for task in ORACLES for n in range(24 if task == "binary" else 4)]
 )
-def test_the_engine_counts_what_the_rules_say(task, seed, tmp_path):
+def test_the_engine_counts_what_the_rules_say(task, seed, tmp_path, monkeypatch):
+    if seed % 5 == 1:
+        keep_three_bits_of_each_hash(monkeypatch)
     rng, oracle = np.random.default_rng(seed), ORACLES[task]
     keys = {"label_wait": f"{WAIT}s", "lateness": f"{LATENESS}s", "windows": list(WINDOWS), "slices": ["site"]}
     keys |= oracle.keys | {"window_by": ["label", "prediction"][seed % 2]}
@@ -112,4 +122,6 @@ def test_the_engine_counts_what_the_rules_say(task, seed, tmp_path):
     check(driven.advance(end + 200), read, oracle, keys, end + 200)
     assert driven.page("waiting_records") == 0
     driven.engine.checkpoint()
-    assert not list(driven.store.scan(b"", b"\xff")), "an expired id is still stored"
+    assert not formats.decode(driven.store.get([formats.METADATA])[0], formats.Metadata).join.entries, (
+        "an expired id is still stored"
+    )

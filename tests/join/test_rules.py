@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from tests.support.engine import T0, WALL, Driven
@@ -54,8 +56,8 @@ def test_an_id_that_is_reused_for_ever_does_not_grow():
     for use in range(100):
         driven.send("predictions", [flagged(after=use * 70)]).advance(T0 + use * 70)
         driven.send("labels", [label(1, use * 70 + 30)]).advance(T0 + use * 70 + 65)
-    driven.engine.checkpoint()
-    assert len(driven.store.get([b"1"])[0]) < 400
+    entries = max(driven.engine._filler._join.log.everything(), key=len)
+    assert max(len(entries.predictions), len(entries.labels)) <= 3
     assert (driven.page("waiting_records"), driven.page("unmatched_total")) == (0, 0)
 
 
@@ -75,3 +77,26 @@ def test_label_delays_fill_a_histogram():
     page = driven.send("labels", [label(1, 3, key=2)]).page
     assert [page("label_delay_seconds_bucket", le=edge) for edge in (1, 5, 60, "+Inf")] == [0, 1, 2, 2]
     assert page("label_delay_seconds_sum") == 33
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_counters_do_not_depend_on_the_size_of_the_batches(seed):
+    rng = random.Random(seed)
+    predictions = [flagged(rng.randrange(8), rng.randrange(0, 400, 20), model=rng.choice("ab")) for _ in range(40)]
+    labels = [label(rng.randrange(2), rng.randrange(0, 400, 10), rng.randrange(10)) for _ in range(80)]
+    whole, singly = Driven(label_wait="1m", lateness="10s"), Driven(label_wait="1m", lateness="10s")
+    for stream, records in (("labels", labels[:20]), ("predictions", predictions), ("labels", labels[20:])):
+        whole.send(stream, records)
+        for record in records:
+            singly.send(stream, [record])
+    for name in ("label_corrections_total", "waiting_records", "window_pairs", "precision"):
+        assert whole.page(name) == singly.page(name) > 0
+    for stream in ("predictions", "labels"):
+        duplicates = [one.page("records_total", stream=stream, outcome="duplicate") for one in (whole, singly)]
+        assert duplicates[0] == duplicates[1] > 0
+
+
+def test_a_batch_whose_stored_records_are_large_is_joined_in_parts(monkeypatch):
+    monkeypatch.setattr("streameval.join.entry_log._MOST_GATHERED_BYTES", 1000)
+    page = Driven().pairs([{"score": 0.9}] * 100, [{"label": n % 4 == 0} for n in range(100)]).page
+    assert (page("window_pairs"), page("precision"), page("records_total")) == (100, 0.25, 200)

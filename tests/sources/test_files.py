@@ -13,7 +13,7 @@ from streameval.app.config.load import parse_monitor
 from streameval.app.replay import replay
 from streameval.core.errors import Failure
 from streameval.export.prometheus import render
-from streameval.store.rocks import RocksStore
+from streameval.store.files import DiskFiles
 from tests.support.daemon import Page
 from tests.support.engine import T0
 from tests.support.oracles import assert_figures, coco_evaluation, detection_figures, scene
@@ -201,9 +201,9 @@ def test_an_id_with_a_thousands_separator_is_not_its_first_digits(replayed):
 
 
 def test_records_past_the_cache_spill_to_disk_and_still_pair(replayed, monkeypatch):
-    spills, commit = [], RocksStore.commit
+    spills, write = [], DiskFiles.write
     monkeypatch.setattr("streameval.app.replay._CACHE_BYTES", 1 << 18)
-    monkeypatch.setattr(RocksStore, "commit", lambda store, changes: spills.append(commit(store, changes)))
+    monkeypatch.setattr(DiskFiles, "write", lambda *arguments: spills.append(write(*arguments)) or spills[-1])
     predictions = "".join(f'{{"id": {n}, "score": 0.9}}\n' for n in range(30_000))
     labels = "".join(f'{{"id": {n}, "label": {n % 2}}}\n' for n in reversed(range(30_000)))
     page = replayed("predictions.jsonl", predictions, ("labels.jsonl", labels))

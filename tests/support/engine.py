@@ -1,13 +1,16 @@
 """The engine, driven by hand with times in seconds."""
 
 import json
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.app.config.load import parse_monitor
-from streameval.core.messages import Messages
+from streameval.core.messages import Delivery, Messages
 from streameval.core.times import SECOND
 from streameval.engine.engine import Engine
+from streameval.engine.joining import Joining
 from streameval.export.prometheus import render
 from streameval.store.store import MemoryStore
 from tests.support.daemon import Page
@@ -17,25 +20,31 @@ T0 = 1_772_359_200
 WALL = (T0 + 400 * 86400) * SECOND
 
 
+def messages(records, arrivals=None):
+    """Records are dicts, bytes, None, or (key, value, headers). They reach Kafka at `arrivals`, or else at T0."""
+    keys, values, headers = zip(*(r if isinstance(r, tuple) else (None, r, None) for r in records), strict=True)
+    values = [json.dumps(value).encode() if isinstance(value, dict) else value for value in values]
+    times = np.rint(np.broadcast_to(T0 if arrivals is None else arrivals, len(values)) * SECOND)
+    headers = [dict(one or ()) for one in headers]
+    return Messages(pa.array(values, pa.binary()), "offset {}".format, times, pa.array(keys, pa.binary()), headers)
+
+
 class Driven:
     def __init__(self, task="binary", store=None, cache_bytes=1 << 26, avro=None, **keys):
         self.store = store or MemoryStore()
         self._keys = {"name": "m", "task": task, "windows": ["all"]} | keys
         self._cache_bytes = cache_bytes
-        self.engine = Engine(parse_monitor(self._keys), self.store, cache_bytes, avro)
+        self.engine = Engine(
+            parse_monitor(self._keys), self.store, partial(Joining, cache_bytes=cache_bytes, avro=avro)
+        )
 
-    def send(self, stream, records, arrivals=None):
-        """Records are dicts, bytes, None, or (key, value, headers). They reach Kafka at `arrivals`, or else at T0."""
-        keys, values, headers = zip(*(r if isinstance(r, tuple) else (None, r, None) for r in records), strict=True)
-        values = [json.dumps(value).encode() if isinstance(value, dict) else value for value in values]
-        times = np.rint(np.broadcast_to(T0 if arrivals is None else arrivals, len(values)) * SECOND)
-        self.engine.read(stream, Messages(values, lambda at: f"offset {at}", times, keys, headers), WALL)
-        self.engine.spill_if_full()
+    def send(self, stream, records, arrivals=None, positions=None):
+        self.engine.ingest(Delivery([(stream, messages(records, arrivals))], WALL, positions))
         return self
 
     def pairs(self, predictions, labels, at=None):
         """Each prediction with its label, under new ids."""
-        first = self.engine.state.counters.records["predictions"]["accepted"]
+        first = self.engine._state.counters.records["predictions"]["accepted"]
         self.send("predictions", [{"id": n} | one for n, one in enumerate(predictions, first)], at)
         return self.send("labels", [{"id": n} | one for n, one in enumerate(labels, first)], at)
 

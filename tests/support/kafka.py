@@ -85,6 +85,7 @@ class Broker(_Cluster):
             "log.retention.ms": -1,
             "log.index.size.max.bytes": 1 << 20,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "log.cleaner.backoff.ms": 500,
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,

@@ -1,7 +1,7 @@
 """The report of `streameval check`."""
 
-import dataclasses
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,52 +11,56 @@ from streameval.app.check.ids import why_no_match
 from streameval.app.check.sample import sample_topics
 from streameval.app.check.stream import StreamFindings
 from streameval.app.config.load import require_topics
+from streameval.app.engines import open_engine
 from streameval.core.config import STREAMS, Config, MonitorConfig, Stream
 from streameval.core.errors import Failure, StateError, Unavailable
+from streameval.core.messages import Delivery
 from streameval.core.snapshot import Snapshot
 from streameval.core.times import END, SECOND, spell, wall_clock
+from streameval.decode import rejections
 from streameval.decode.avro import avro_reader
-from streameval.engine.checkpoint import Settings
-from streameval.engine.edits import compare_settings
+from streameval.decode.decoder import Decoder
 from streameval.engine.engine import Engine
+from streameval.engine.joining import Joining
 from streameval.export.table import plain, table
-from streameval.flink.engine import CountsEngine
+from streameval.flink.filler import own_cells
 from streameval.report.class_names import why_no_class_matches
 from streameval.sources.kafka.client import Client, connector
-from streameval.store.directory import stored_settings
+from streameval.store.directory import stored_metadata
 from streameval.store.store import MemoryStore
-from streameval.windows.window import PANES_PER_WINDOW
+from streameval.tasks import make_task
 
 _RECENT_RECORDS = 5_000
 _SEARCHED_PREDICTIONS = 100_000
-_PROCESS_MEGABYTES = 150
-_STORED_ID_BYTES = 140
+_PROCESS_MEGABYTES = 250
+_STORED_ID_BYTES = 100
 
 
 def run_check(config: Config, offline: bool, console: Console) -> None:
     require_topics(config)
+    rejections.log.disabled = True  # the report sums them up
     connect = connector(config.kafka, with_envelopes=True)
-    engines = [Engine(one, MemoryStore(), 1 << 30, avro_reader(config.schema_registry, one)) for one in config.monitors]
+    checks = [_MonitorCheck(config, monitor, connect, console) for monitor in config.monitors]
     console.print(plain(f"The config is valid: {', '.join(f'{one.name} ({one.task})' for one in config.monitors)}."))
     if offline:
         return
     problems = []
-    for engine in engines:
+    for monitor, check in zip(config.monitors, checks, strict=True):
         try:
-            problems += _MonitorCheck(config, engine, connect, console).run()
+            problems += check.run()
         except Unavailable as error:
-            raise Failure(
-                f"cannot read the topics of {engine.config.name} at {config.kafka.servers}: {error}"
-            ) from None
+            raise Failure(f"cannot read the topics of {monitor.name} at {config.kafka.servers}: {error}") from None
     if problems:
         raise Failure(f"the daemon would be useless. {' '.join(problems)}")
     console.print(plain("The daemon would work.", "bold green"))
 
 
 class _MonitorCheck:
-    def __init__(self, config: Config, engine: Engine, connect: Callable[[], Client], console: Console) -> None:
-        self._config, self._engine, self._connect, self._console = config, engine, connect, console
-        self._monitor: MonitorConfig = engine.config
+    def __init__(self, config: Config, monitor: MonitorConfig, connect: Callable[[], Client], console: Console) -> None:
+        self._config, self._monitor, self._connect, self._console = config, monitor, connect, console
+        avro, task = avro_reader(config.schema_registry, monitor), make_task(monitor)
+        self._engine = Engine(monitor, MemoryStore(), partial(Joining, avro=avro))
+        self._decoders = {stream: Decoder(monitor, task, stream, avro) for stream in STREAMS}
         self._problems: list[str] = []
 
     def run(self) -> list[str]:
@@ -70,11 +74,9 @@ class _MonitorCheck:
             if reason := why_no_class_matches(snapshot):
                 self._say(f"In the sample, {reason}.", "yellow")
             self._estimate_size(predictions, snapshot)
-        counts_engine = None
         if self._monitor.counts_topic:
-            counts_engine = CountsEngine(self._monitor, MemoryStore(), 1 << 30)
-            self._check_counts(self._monitor.counts_topic, counts_engine)
-        self._check_stored_state((counts_engine or self._engine).state.settings)
+            self._check_counts(self._monitor.counts_topic)
+        self._check_stored_state()
         return [f"{self._monitor.name}: {problem}." for problem in self._problems]
 
     def _say(self, text: str, style: str = "") -> None:
@@ -87,9 +89,8 @@ class _MonitorCheck:
     def _check_stream(self, stream: Stream) -> StreamFindings:
         topics = self._monitor.stream(stream).topics
         sample = sample_topics(self._connect, topics, _RECENT_RECORDS)
-        found = StreamFindings(self._engine.decoders[stream], sample)
-        for fetched, decoded in zip(sample.batches, found.batches, strict=True):
-            self._engine.ingest(stream, fetched.messages, dataclasses.replace(decoded, rejected=[]), wall_clock())
+        found = StreamFindings(self._decoders[stream], sample)
+        self._engine.ingest(Delivery([(stream, messages) for messages in found.messages], wall_clock()))
         usable, rejected = len(found.ids), found.causes.total()
         self._say(
             f"{stream} ({', '.join(topics)}): {usable:,} usable, {found.skipped:,} skipped, {rejected:,} rejected"
@@ -124,7 +125,7 @@ class _MonitorCheck:
         for delay in sorted({longest / 1000, longest / 30, longest, min(4 * longest, earliest_label)}, reverse=True):
             topics = self._monitor.predictions.topics
             sample = sample_topics(self._connect, topics, _SEARCHED_PREDICTIONS, earliest_label - delay)
-            older = StreamFindings(self._engine.decoders["predictions"], sample)
+            older = StreamFindings(self._decoders["predictions"], sample)
             predicted_at |= zip(older.ids, older.times.tolist(), strict=True)
             if sample.is_complete:
                 break
@@ -154,45 +155,45 @@ class _MonitorCheck:
                 f"{(delays > wait).mean():.1%} of those labels come too late to count; raise label_wait.", "yellow"
             )
 
-    def _check_counts(self, topic: str, engine: CountsEngine) -> None:
+    def _check_counts(self, topic: str) -> None:
         sample = sample_topics(self._connect, [topic], _RECENT_RECORDS)
-        own = sum(engine.read(fetched.messages, wall_clock()) for fetched in sample.batches)
+        own, faults = own_cells(self._monitor, [key.as_py() for fetch in sample.batches for key in fetch.keys or ()])
         self._say(f"counts ({topic}): {own:,} of this monitor's Flink job")
+        for fault in sorted(faults)[:10]:
+            self._say(f"  rejected: {fault}", "yellow")
         if sample.missing_topics:
             self._fail(f"the topic {topic} does not exist; the first lines of `flink-sql` say how to create it")
         elif not own:
             self._fail(f"{topic} has no recent counts for this config; start the job that `flink-sql` prints")
 
-    def _check_stored_state(self, settings: Settings | None) -> None:
+    def _check_stored_state(self) -> None:
         monitor = self._monitor
         try:
-            stored = stored_settings(Path(self._config.state_dir), monitor.name)
+            stored = stored_metadata(Path(self._config.state_dir), monitor.name)
         except StateError as error:  # a running daemon may have been compacting it
             self._say(f"The stored state was not compared with this config: {error}.", "yellow")
             return
-        if stored and settings:
+        if stored:
             try:
-                compare_settings(stored, settings, monitor.name)
+                open_engine(self._config, monitor, MemoryStore()).require_fit(stored)
             except StateError as error:
                 self._fail(f"`run` would refuse the stored state of {error}")
 
     def _estimate_size(self, predictions: StreamFindings, snapshot: Snapshot) -> None:
         monitor = self._monitor
         samples = max(len(window.samples) for window in snapshot.windows) * len(snapshot.windows)
-        series = len(self._engine.panes.index.latest)
+        series, window_bytes = self._engine.size_when_full()
         self._say(
             f"Expect at least {series:,} series (models × slices), "
             f"and {samples + len(snapshot.stream_samples):,} Prometheus series."
         )
-        one_pane = max(window.summary().nbytes for window in self._engine.panes.windows)
-        panes = sum(PANES_PER_WINDOW + 1 if window.is_timed else 1 for window in self._engine.panes.windows)
-        shared = _PROCESS_MEGABYTES + self._config.cache_megabytes * 3 // 2
+        shared = _PROCESS_MEGABYTES + self._config.cache_megabytes
         self._say(
-            f"Expect roughly {one_pane * panes / 1e6:,.0f} MB of memory for full windows, "
+            f"Expect roughly {window_bytes / 1e6:,.0f} MB of memory for full windows, "
             f"beside up to {shared} MB for the process."
         )
         if (rate := predictions.rate_per_second) and monitor.memory < END:
-            each = _STORED_ID_BYTES + sum(batch.size for batch in predictions.batches) / len(predictions.ids)
+            each = _STORED_ID_BYTES + sum(batch.payload.nbytes for batch in predictions.batches) / len(predictions.ids)
             held = rate * monitor.memory / SECOND
             self._say(
                 f"At {rate:,.3g} predictions a second, {held:,.0f} are remembered: "

@@ -6,14 +6,15 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from streameval.core.times import Micros
-from streameval.sources.kafka.client import Client, Fetched, Partition
+from streameval.sources.kafka.client import Client
+from streameval.sources.kafka.fetch import Fetch, Partition
 
 _MAX_SECONDS = 20.0
 
 
 @dataclass
 class TopicSample:
-    batches: list[Fetched] = field(default_factory=list)
+    batches: list[Fetch] = field(default_factory=list)
     missing_topics: list[str] = field(default_factory=list)
     is_complete: bool = True
     """Whether it reaches the end of every partition."""
@@ -43,7 +44,9 @@ def sample_topics(
             client.assign(starts)
         deadline = time.monotonic() + _MAX_SECONDS
         while stops and time.monotonic() < deadline:
-            sample.batches += client.poll(0.25)
+            for fetch in client.poll(0.25):
+                if wanted := int(fetch.offsets.searchsorted(stops.get(fetch.partition, 0))):
+                    sample.batches.append(fetch[:wanted])
             done = [one for one, offset in client.positions(list(stops)).items() if offset >= stops[one]]
             client.set_paused(done, True)
             stops = {partition: stop for partition, stop in stops.items() if partition not in done}

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from streameval.app.check.sample import TopicSample
+from streameval.core.batches import Predictions
 from streameval.core.errors import Rejection
 from streameval.core.messages import Messages
 from streameval.core.times import SECOND, iso, wall_clock
-from streameval.decode.decoder import Decoder
+from streameval.decode.decoder import Decoded, Decoder
+from streameval.decode.extracted import values_at
+from streameval.sources.kafka.fetch import as_messages
 
 _EXAMPLES = 3
 _MAX_FIELDS = 30
@@ -21,40 +24,50 @@ _MAX_TEXT = 60
 class StreamFindings:
     def __init__(self, decoder: Decoder, sample: TopicSample) -> None:
         self._decoder = decoder
-        self.batches = [decoder.decode(batch.messages, wall_clock()) for batch in sample.batches]
-        self.ids = [key.decode() for batch in self.batches for key in batch.ids]
-        self.times = np.concatenate([np.zeros(0), *(batch.times for batch in self.batches)])
-        self.arrivals = np.concatenate([np.zeros(0), *(batch.arrivals for batch in self.batches)])
-        self.skipped = sum(batch.skipped for batch in self.batches)
+        self.messages = [as_messages([fetch]) for fetch in sample.batches]
+        decoded = [self._decoded(messages) for messages in self.messages]
+        self.batches = [one.usable for one in decoded if one.usable]
+        self.ids: list[str] = [key for batch in self.batches for key in batch.id.to_pylist()]
+        self.times = np.concatenate([np.zeros(0), *(batch.time for batch in self.batches)])
+        self.arrivals = np.concatenate([np.zeros(0), *(batch.arrival for batch in self.batches)])
+        self.skipped = sum(one.skipped for one in decoded)
         self.causes: Counter[tuple[str, str, str]] = Counter()
         self.first_of_cause: dict[tuple[str, str, str], tuple[str, str]] = {}
         self.examples: list[dict[str, str]] = []
-        for fetched, decoded in zip(sample.batches, self.batches, strict=True):
-            for at, rejection in decoded.rejected:
+        for messages, one in zip(self.messages, decoded, strict=True):
+            for at, rejection in one.rejected:
                 cause = (rejection.reason, rejection.field, rejection.cause)
                 self.causes[cause] += 1
                 if cause not in self.first_of_cause:
-                    self.first_of_cause[cause] = (fetched.messages.locate(at), self._fields_in(fetched.messages, at))
-            if decoded.ids and len(self.examples) < _EXAMPLES:
-                self._add_examples(fetched.messages)
+                    self.first_of_cause[cause] = (messages.locate(at), self._fields_in(messages, at))
+            if one.usable and len(self.examples) < _EXAMPLES:
+                self._add_examples(messages)
 
     @property
     def rate_per_second(self) -> float | None:
         span = float(np.ptp(self.arrivals)) / SECOND if len(self.arrivals) else 0
         return len(self.arrivals) / span if span >= 1 else None
 
+    def _decoded(self, messages: Messages) -> Decoded:
+        return self._decoder.decode(self._decoder.extractor.extract(messages), wall_clock())
+
     def _add_examples(self, messages: Messages) -> None:
-        for at in reversed(range(len(messages.values))):
+        plan = self._decoder.plan
+        for at in reversed(range(len(messages))):
             one = messages.only(at)
-            decoded = self._decoder.decode(one, wall_clock())
-            if decoded.ids:
-                columns, plan = self._decoder.extractor.extract(one).columns, self._decoder.plan
-                example = {"id": decoded.ids[0].decode(), "time": iso(decoded.times[0])}
-                example |= {
-                    name: values[0] for name, values in ({"model": decoded.models} | decoded.slices).items() if values
-                }
+            if batch := self._decoded(one).usable:
+                example = {"id": batch.id[0].as_py(), "time": iso(batch.time[0])}
+                if isinstance(batch, Predictions):
+                    example |= {
+                        name: values[0].as_py() for name, values in {"model": batch.model, **batch.slices}.items()
+                    }
+                columns = self._decoder.extractor.extract(one).parts[0].columns
                 for name in plan.payload_fields:
-                    value = plan.constants[name] if name in plan.constants else columns[plan.spelled(name)][0]
+                    value = (
+                        plan.constants[name]
+                        if name in plan.constants
+                        else values_at(columns[plan.spelled(name)], np.arange(1))[0]
+                    )
                     if isinstance(value, str | int | float | list | dict):
                         example[name] = str(value)
                 self.examples.append({name: _shortened(text) for name, text in example.items()})

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from streameval.app.config.typed import convert, nearest
+from streameval.app.config.typed import convert
 from streameval.app.config.yaml_text import parse_yaml
 from streameval.core import metrics
 from streameval.core.config import STREAMS, Config, MonitorConfig, Stream
-from streameval.core.errors import ConfigError, Rejection
+from streameval.core.errors import ConfigError, Rejection, nearest
 from streameval.core.paths import FieldPath
 from streameval.core.plan import field_kinds
 from streameval.flink.layout import Layout

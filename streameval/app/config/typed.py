@@ -1,8 +1,6 @@
 """From plain data to the schema's structs, with errors that name the place and the mend."""
 
-import difflib
 import math
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,17 +8,10 @@ import msgspec
 from msgspec import inspect
 
 from streameval.core.config import Secret, Section
-from streameval.core.errors import ConfigError
+from streameval.core.errors import ConfigError, nearest
 from streameval.core.times import Duration
 
 SectionT = TypeVar("SectionT", bound=Section)
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """A suggestion to end an error message with."""
-    names = sorted(known)
-    close = difflib.get_close_matches(word.lower(), names, n=1)
-    return f"did you mean `{close[0]}`?" if close else f"expected one of {', '.join(names)}"
 
 
 def convert(data: Any, section: type[SectionT], place: str) -> SectionT:

@@ -7,20 +7,21 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.app import daemon
 from streameval.app.config.load import parse_config
 from streameval.app.demo.traffic import HISTORY, Sent, Traffic, monitor_configs, topic_of
 from streameval.core.config import STREAMS, Address, Config
 from streameval.core.errors import Failure
-from streameval.core.messages import Messages
+from streameval.core.messages import Delivery, Messages
 from streameval.core.times import MINUTE, SECOND, Micros, wall_clock
+from streameval.engine.driver import drive
 from streameval.engine.engine import Engine
 from streameval.export.board import Board
 from streameval.export.http import Server
 from streameval.store.store import MemoryStore
 
-_CACHE_BYTES = 256 << 20
 _TREND_HISTORY: Micros = 5 * MINUTE
 
 
@@ -60,7 +61,7 @@ def _history(started: Micros) -> Iterator[Micros]:
 
 def _run_without_broker(config: Config, stop: threading.Event) -> None:
     started, board = wall_clock(), Board(monitor.name for monitor in config.monitors)
-    running = [(Engine(one, MemoryStore(), _CACHE_BYTES), Traffic(one.name, started)) for one in config.monitors]
+    running = [(Engine(one, MemoryStore()), Traffic(one.name, started)) for one in config.monitors]
 
     def run_until(now: Micros) -> None:
         for engine, traffic in running:
@@ -84,11 +85,12 @@ def _run_without_broker(config: Config, stop: threading.Event) -> None:
 
 
 def _feed(engine: Engine, sent: list[Sent], now: Micros) -> None:
+    batches = []
     for stream in STREAMS:
         own = [record for record in sent if record.stream == stream]
-        times = np.array([record.time for record in own])
-        engine.read(stream, Messages([record.value for record in own], lambda at: "the demo's traffic", times), now)
-    engine.advance(now)
+        values, times = pa.array([one.value for one in own], pa.binary()), np.array([one.time for one in own])
+        batches.append((stream, Messages(values, lambda at: "the demo's traffic", times)))
+    drive(engine, [Delivery(batches, now)], lambda: now)
 
 
 def _send(config: Config, history_is_sent: threading.Event, stop: threading.Event) -> None:

@@ -11,17 +11,11 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def wanted_names(plan: Plan) -> set[str]:
-    """Each path as one flat name, and the name that it starts with."""
-    starts = {step for path in plan.distinct_paths for step in path.steps[:1] if isinstance(step, str)}
-    return starts | {path.text for path in plan.distinct_paths}
-
-
 def renames(names: Iterable[object], plan: Plan, file: str) -> dict[str, str]:
     """For each wanted name that the file spells in another way, that spelling."""
     texts = [name for name in names if isinstance(name, str)]
     found = {}
-    for wanted in wanted_names(plan):
+    for wanted in plan.top_level_names:
         spellings = [name for name in texts if name == wanted] or [n for n in texts if folded(n) == folded(wanted)]
         if len(spellings) > 1:
             raise Failure(

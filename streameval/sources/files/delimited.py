@@ -9,7 +9,7 @@ from streameval.core.errors import Failure, Rejection
 from streameval.core.plan import Plan
 from streameval.core.values import Kind
 from streameval.sources.files.cells import Ambiguous, CellReader
-from streameval.sources.files.columns import folded, renames, wanted_names
+from streameval.sources.files.columns import folded, renames
 
 _LINES_BEFORE_HEADER = 50
 _DELIMITERS = ",;\t|"
@@ -86,7 +86,7 @@ def _columns(header: list[str], file: str, plan: Plan) -> list[tuple[int, str, s
     kinds |= {path.text: plan.kinds[field] for field, paths in plan.paths.items() for path in paths}
     spelled = renames(header, plan, file)
     columns: list[tuple[int, str, str | None, Kind]] = []
-    for name in wanted_names(plan):
+    for name in plan.top_level_names:
         if spelled.get(name, name) in header:
             columns.append((header.index(spelled.get(name, name)), name, None, kinds.get(name, "structure")))
         elif kinds.get(name) == "structure":

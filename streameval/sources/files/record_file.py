@@ -3,23 +3,28 @@
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from streameval.core.arrays import Array
+from streameval.core.columns import as_mask, from_bytes
 from streameval.core.errors import Failure, Rejection
 from streameval.core.json_text import parse_json
-from streameval.core.messages import Messages
+from streameval.core.messages import BATCH_BYTES, Documents, Messages, Records, Table
 from streameval.core.plan import Plan
 from streameval.sources.files.columns import renames
 from streameval.sources.files.delimited import delimited_rows
 
 BATCH_ROWS = 10_000
-_BATCH_BYTES = 1 << 20
+_HEAD_BYTES = 1 << 16
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -50,10 +55,10 @@ class RecordFile:
     def close(self) -> None:
         self._raw.close()
 
-    def batches(self) -> Iterator[Messages]:
+    def batches(self) -> Iterator[Records]:
         with self._explained():
             if self._kind == ".parquet":
-                yield from self._parsed(enumerate(self._parquet_rows(), 1), "row")
+                yield from self._parquet_tables()
             elif self._kind in (".csv", ".tsv"):
                 with io.TextIOWrapper(self._content, "utf-8-sig", newline="") as text:
                     yield from self._parsed(delimited_rows(text, str(self.path), self._plan, self._is_shared), "line")
@@ -66,7 +71,8 @@ class RecordFile:
 
     def _read_head(self) -> list[bytes]:
         """The first lines. If they open an array, or an object that goes on, the file is tried as one document."""
-        lines = self._content.readlines(_BATCH_BYTES)
+        lines = self._content.readlines(_HEAD_BYTES)
+        lines += self._content.readlines(_HEAD_BYTES)  # the first may have been one long line
         if lines:
             lines[0] = lines[0].removeprefix(_BOM)
             if lines[0].startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -85,40 +91,47 @@ class RecordFile:
             lines, self.document = [msgspec.json.encode(self.document)], None
         return lines if self.document is None else []
 
-    def _lines(self) -> Iterator[Messages]:
+    def _lines(self) -> Iterator[Records]:
         first = next((row for row in map(_json_or_rejection, self._head) if isinstance(row, dict)), {})
-        chunks = chain([self._head], iter(lambda: self._content.readlines(_BATCH_BYTES), []))
         needs_mending = renames(first, self._plan, str(self.path)) or self._lacks_id(first)
+        size = BATCH_BYTES // 4 if needs_mending else BATCH_BYTES
+        chunks = chain([b"".join(self._head)], iter(lambda: self._content.read(size) + self._content.readline(), b""))
         start = 1
-        for chunk in chunks:
-            numbers: range | list[int] = range(start, start + len(chunk))
-            start += len(chunk)
-            if any(map(bytes.isspace, chunk)):
-                numbers = [number for number, line in zip(numbers, chunk, strict=True) if not line.isspace()]
-                chunk = [line for line in chunk if not line.isspace()]
+        for chunk in filter(None, chunks):
+            ends = np.flatnonzero(np.frombuffer(chunk, np.uint8)[:-1] == ord("\n")) + 1
+            lines = from_bytes(chunk, np.concatenate(([0], ends, [len(chunk)])))
+            numbers, start = np.arange(start, start + len(lines)), start + len(lines)
+            if (is_blank := as_mask(pc.ascii_is_space(lines.view(pa.string())))).any():
+                lines, numbers = lines.filter(~is_blank), numbers[~is_blank]
             if needs_mending:
-                yield from self._parsed(zip(numbers, map(_json_or_rejection, chunk), strict=True), "line")
-            elif chunk:
-                yield Messages(chunk, self._locator("line", numbers))
+                rows = map(_json_or_rejection, lines.to_pylist())
+                yield from self._parsed(zip(numbers.tolist(), rows, strict=True), "line")
+            elif len(lines):
+                yield Messages(lines, self._locator("line", numbers))
 
-    def _parquet_rows(self) -> Iterator[dict[str, Any]]:
-        import pyarrow
+    def _parquet_tables(self) -> Iterator[Table]:
+        """Only the wanted columns are read."""
         import pyarrow.parquet
 
         source = self._raw if self._content is self._raw else io.BytesIO(self._content.read())
         try:
-            for batch in pyarrow.parquet.ParquetFile(source).iter_batches(BATCH_ROWS):
-                for at, column in enumerate(batch.schema):
-                    if pyarrow.types.is_timestamp(column.type):  # Python's datetime holds no nanoseconds
-                        in_micros = batch[at].cast(pyarrow.timestamp("us", column.type.tz and "UTC"), safe=False)
-                        batch = batch.set_column(at, column.name, in_micros.cast(pyarrow.timestamp("us")))
-                yield from batch.to_pylist(maps_as_pydicts="lossy")
-        except pyarrow.ArrowException as error:
+            file, start = pyarrow.parquet.ParquetFile(source), 1
+            names = file.schema_arrow.names
+            spelled = {name: name for name in self._plan.top_level_names if name in names}
+            spelled |= renames(names, self._plan, str(self.path))
+            for batch in file.iter_batches(
+                _rows_in_a_batch(file.metadata), columns=[*{*spelled.values()}], use_threads=False
+            ):
+                numbers, start = np.arange(start, start + len(batch)), start + len(batch)
+                columns = {wanted: batch.column(found) for wanted, found in spelled.items()}
+                columns |= {"id": pa.array(numbers)} if self._lacks_id(columns) else {}
+                yield Table(pa.record_batch(columns or {"": numbers}), self._locator("row", numbers))
+        except pa.ArrowException as error:
             raise Failure(f"{self.path}: cannot be read as Parquet: {error}") from None
 
-    def _parsed(self, numbered_rows: Iterable[tuple[int, Any]], unit: str) -> Iterator[Messages]:
+    def _parsed(self, numbered_rows: Iterable[tuple[int, Any]], unit: str) -> Iterator[Documents]:
         remaining = iter(numbered_rows)
-        while batch := list(islice(remaining, BATCH_ROWS)):
+        while batch := self._next_rows(remaining):
             first = next((row for _, row in batch if isinstance(row, dict)), {})
             renamed, lacks_id = renames(first, self._plan, str(self.path)), self._lacks_id(first)
             for number, row in batch if renamed or lacks_id else ():
@@ -126,13 +139,20 @@ class RecordFile:
                     row.update({wanted: row[found] for wanted, found in renamed.items() if found in row})
                     if lacks_id:
                         row.setdefault("id", number)
-            yield Messages([row for _, row in batch], self._locator(unit, [number for number, _ in batch]), parsed=True)
+            yield Documents([row for _, row in batch], self._locator(unit, [number for number, _ in batch]))
 
-    def _lacks_id(self, row: dict[str, Any]) -> bool:
+    def _next_rows(self, remaining: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
+        rows: list[tuple[int, Any]] = []
+        stop = self.bytes_read + BATCH_BYTES // 2
+        while len(rows) < BATCH_ROWS and self.bytes_read < stop and (some := list(islice(remaining, 50))):
+            rows += some
+        return rows
+
+    def _lacks_id(self, row: Container[str]) -> bool:
         """Rows that hold both a prediction and its label need no id: their place in the file serves."""
         return self._is_shared and self._plan.spelled("id") == "id" and "id" not in row and self._plan.is_plain
 
-    def _locator(self, unit: str, numbers: range | list[int]) -> Callable[[int], str]:
+    def _locator(self, unit: str, numbers: Sequence[int] | Array) -> Callable[[int], str]:
         return lambda at: f"{self.path} {unit} {numbers[at]}"
 
     @contextmanager
@@ -145,6 +165,11 @@ class RecordFile:
             raise Failure(f"{self.path}: the gzip data is damaged or cut short: {error}") from None
         except OSError as error:
             raise Failure(f"cannot read {self.path}: {error.strerror}") from None
+
+
+def _rows_in_a_batch(metadata: Any) -> int:
+    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+    return int(np.clip(BATCH_BYTES * metadata.num_rows // max(size, 1), 1, 4 * BATCH_ROWS))
 
 
 def _json_or_rejection(line: bytes) -> Any:

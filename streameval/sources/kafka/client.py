@@ -3,36 +3,20 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
-import numpy as np
-
-from streameval.core.arrays import Array
 from streameval.core.config import KafkaConfig
 from streameval.core.errors import ConfigError
-from streameval.core.messages import Messages
 from streameval.core.times import Micros
+from streameval.sources.kafka.fetch import Fetch, Partition
 
 TIMEOUT_SECONDS = 5.0
-MAX_RECORDS = 10_000
 # The broker gathers records for this long, or to this size, so that live traffic comes in batches worth their overhead.
 FETCH_WAIT_MS = 250
 FETCH_MIN_BYTES = 256 << 10
 
 
-class Partition(NamedTuple):
-    topic: str
-    number: int
-
-
 class Topic(NamedTuple):
     id: str | None
     partitions: list[int]
-
-
-class Fetched(NamedTuple):
-    topic: str
-    messages: Messages
-    last: dict[Partition, tuple[int, Array]]
-    """For each partition, the offset of its last record here, and the arrivals of all of them."""
 
 
 class Client(Protocol):
@@ -46,7 +30,8 @@ class Client(Protocol):
 
     def assign(self, offsets: dict[Partition, int]) -> None: ...
 
-    def poll(self, timeout_seconds: float) -> list[Fetched]: ...
+    def poll(self, timeout_seconds: float) -> list[Fetch]:
+        """About `BATCH_BYTES` at most, and each partition at most once."""
 
     def positions(self, partitions: list[Partition]) -> dict[Partition, int]:
         """The next offsets to read. Unlike those of the records, they move past transaction markers."""
@@ -71,12 +56,3 @@ def connector(config: KafkaConfig, with_envelopes: bool) -> Callable[[], Client]
         raise ConfigError("kafka.client: confluent needs the extra `fast`; install streameval[fast]") from None
     confluent_settings = confluent.consumer_settings(config)
     return lambda: confluent.ConfluentClient(confluent_settings, with_envelopes)
-
-
-def arrivals(kafka_timestamps_ms: list[int]) -> Array:
-    milliseconds = np.array(kafka_timestamps_ms, float)
-    return np.where(milliseconds < 0, np.nan, milliseconds * 1000)
-
-
-def position_words(topic: str, partition: int, offset: int) -> str:
-    return f"topic {topic} partition {partition} offset {offset}"

@@ -3,21 +3,26 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import compress
+from dataclasses import replace
+from itertools import pairwise
 from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka import TopicCollection as Topics
 from confluent_kafka.admin import AdminClient
 
+from streameval.core.arrays import run_starts
+from streameval.core.columns import distinct_values
 from streameval.core.config import KafkaConfig
 from streameval.core.errors import ConfigError, Unavailable
-from streameval.core.messages import Messages
+from streameval.core.messages import BATCH_BYTES
 from streameval.core.times import Micros
 from streameval.sources.kafka import client
-from streameval.sources.kafka.client import TIMEOUT_SECONDS, Fetched, Partition, Topic
+from streameval.sources.kafka.client import TIMEOUT_SECONDS, Topic
+from streameval.sources.kafka.fetch import Fetch, Partition, arrivals_of, envelope_bytes
 
 _quiet = logging.getLogger("librdkafka")
 _quiet.disabled = True
@@ -44,6 +49,7 @@ def consumer_settings(config: KafkaConfig) -> dict[str, Any]:
         "check.crcs": True,
         "fetch.wait.max.ms": client.FETCH_WAIT_MS,
         "fetch.min.bytes": client.FETCH_MIN_BYTES,
+        "fetch.max.bytes": 4 * BATCH_BYTES,
         "fetch.queue.backoff.ms": 10,
         "queued.max.messages.kbytes": 16384,
         "reconnect.backoff.max.ms": 1000,
@@ -61,6 +67,7 @@ class ConfluentClient:
     def __init__(self, settings: dict[str, Any], with_envelopes: bool) -> None:
         self._with_envelopes = with_envelopes
         self._complaint = ""
+        self._records_a_poll = 1
         settings = settings | {"logger": _quiet, "error_cb": self._note}
         with self._as_unavailable():
             self._consumer = Consumer(settings)
@@ -98,20 +105,22 @@ class ConfluentClient:
         with self._as_unavailable():
             self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in offsets.items()])
 
-    def poll(self, timeout_seconds: float) -> list[Fetched]:
+    def poll(self, timeout_seconds: float) -> list[Fetch]:
         with self._as_unavailable():
-            records = self._consumer.consume(client.MAX_RECORDS, timeout_seconds)
+            records = self._consumer.consume(self._records_a_poll, timeout_seconds)
             if any(map(Message.error, records)):
                 errors = [error for error in map(Message.error, records) if error is not None]
                 # Reading needs no group, so a cluster that grants none is still read.
                 if fatal := [error for error in errors if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED]:
                     raise KafkaException(fatal[0])
                 records = [record for record in records if record.error() is None]
-        topics: list[Any] = list(map(Message.topic, records))
-        names = set(topics)
-        if len(names) == 1:
-            return [self._fetched(topics[0], records)]
-        return [self._fetched(name, list(compress(records, map(name.__eq__, topics)))) for name in names]
+        if not records:
+            return []
+        fetches = self._by_partition(records)
+        # librdkafka counts records, not bytes, so the last poll's sizes say how many to ask for.
+        fitting = BATCH_BYTES * len(records) // sum(fetch.size() for fetch in fetches)
+        self._records_a_poll = max(min(fitting, 16 * self._records_a_poll), 1)
+        return fetches
 
     def positions(self, partitions: list[Partition]) -> dict[Partition, int]:
         with self._as_unavailable():
@@ -131,19 +140,24 @@ class ConfluentClient:
             self._consumer.close()
         del self._admin, self._consumer  # their callbacks refer back to us, so they would wait for the collector
 
-    def _fetched(self, topic: str, records: list[Any]) -> Fetched:
-        arrivals = client.arrivals(list(map(itemgetter(1), map(Message.timestamp, records))))
-        messages = Messages(
-            list(map(Message.value, records)),
-            lambda at: client.position_words(topic, records[at].partition(), records[at].offset()),
-            arrivals,
-        )
+    def _by_partition(self, records: list[Any]) -> list[Fetch]:
+        topics, places = distinct_values(pa.array(list(map(Message.topic, records)), pa.string()))
+        numbers = np.fromiter(map(Message.partition, records), np.int64, len(records))
+        partitions = places << 32 | numbers
+        order = np.argsort(partitions, kind="stable")
+        offsets = np.fromiter(map(Message.offset, records), np.int64, len(records))[order]
+        timestamps = np.fromiter(map(itemgetter(1), map(Message.timestamp, records)), np.int64, len(records))[order]
+        values = pa.array(list(map(Message.value, records)), pa.binary()).take(order)
+        whole = Fetch(Partition("", 0), offsets, arrivals_of(timestamps), values)
         if self._with_envelopes:
-            messages.keys, messages.headers = [r.key() for r in records], [r.headers() for r in records]
-        numbers = np.fromiter(map(Message.partition, records), np.int32, len(records))
-        places = {number: np.flatnonzero(numbers == number) for number in np.unique(numbers).tolist()}
-        last = {Partition(topic, number): (records[at[-1]].offset(), arrivals[at]) for number, at in places.items()}
-        return Fetched(topic, messages, last)
+            keys = pa.array(list(map(Message.key, records)), pa.binary()).take(order)
+            headers = [dict(records[at].headers() or ()) for at in order.tolist()]
+            whole = replace(whole, keys=keys, headers=headers, envelope_bytes=envelope_bytes(keys, headers))
+        fetches = []
+        for start, stop in pairwise([*run_starts(partitions[order]).tolist(), len(records)]):
+            partition = Partition(topics[places[order[start]]].as_py(), int(numbers[order[start]]))
+            fetches.append(replace(whole[start:stop], partition=partition))
+        return fetches
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:

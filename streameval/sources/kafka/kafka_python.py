@@ -3,24 +3,23 @@
 import logging
 import ssl
 import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import accumulate
-from operator import attrgetter
 from typing import Any, Literal
 
 import yaml
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
+from kafka.record.default_records import DefaultRecordBatchBuilder
 
-from streameval.app.config.typed import nearest
 from streameval.core.config import KafkaConfig
-from streameval.core.errors import ConfigError, Unavailable
-from streameval.core.messages import Messages
+from streameval.core.errors import ConfigError, Unavailable, nearest
+from streameval.core.messages import BATCH_BYTES
 from streameval.core.times import Micros
 from streameval.sources.kafka import client
-from streameval.sources.kafka.client import Fetched, Partition, Topic
+from streameval.sources.kafka.client import Topic
+from streameval.sources.kafka.fetch import Fetch, Partition
+from streameval.sources.kafka.record_batches import KILOBYTE, RecordBatch, WholeBatches, parse_batches
 
 _TIMEOUT_MS = int(client.TIMEOUT_SECONDS * 1000)
 _TEXT_OPTIONS = ("_id", "_rack", "_name", "_username", "_password", "_url", "_ciphers")
@@ -73,7 +72,7 @@ def consumer_settings(config: KafkaConfig) -> dict[str, Any]:
         "group_id": config.group_id,
         "fetch_max_wait_ms": client.FETCH_WAIT_MS,
         "fetch_min_bytes": client.FETCH_MIN_BYTES,
-        "max_poll_records": client.MAX_RECORDS,
+        "fetch_max_bytes": 4 * BATCH_BYTES,
         "metadata_max_age_ms": 3000,
         "request_timeout_ms": 2 * _TIMEOUT_MS,
         "reconnect_backoff_max_ms": 1000,
@@ -109,6 +108,7 @@ class KafkaPythonClient:
         try:
             with _as_unavailable():
                 self._consumer = KafkaConsumer(**settings, kafka_client=self._make_network)
+                self._consumer._fetcher.PartitionRecords = WholeBatches
         except Unavailable as error:
             if self._network:  # a failed constructor leaves its thread running
                 self._network.close()
@@ -153,13 +153,11 @@ class KafkaPythonClient:
             for partition, offset in offsets.items():
                 self._consumer.seek(TopicPartition(*partition), offset)
 
-    def poll(self, timeout_seconds: float) -> list[Fetched]:
+    def poll(self, timeout_seconds: float) -> list[Fetch]:
         with _as_unavailable():
-            polled = self._consumer.poll(timeout_ms=timeout_seconds * 1000)
-        by_topic: defaultdict[str, list[list[Any]]] = defaultdict(list)
-        for partition, records in polled.items():
-            by_topic[partition.topic].append(records)
-        return [self._fetched(topic, runs) for topic, runs in by_topic.items()]
+            polled = self._consumer.poll(timeout_seconds * 1000, max_records=BATCH_BYTES // KILOBYTE)
+            batches = {Partition(*partition): list(map(_as_batch, own)) for partition, own in polled.items()}
+            return parse_batches(batches, self._with_envelopes) if batches else []
 
     def positions(self, partitions: list[Partition]) -> dict[Partition, int]:
         with _as_unavailable():
@@ -184,21 +182,15 @@ class KafkaPythonClient:
         self._network = KafkaConsumer.DEFAULT_CONFIG["kafka_client"](**settings)
         return self._network
 
-    def _fetched(self, topic: str, runs: list[list[Any]]) -> Fetched:
-        records = [record for run in runs for record in run] if len(runs) > 1 else runs[0]
-        arrivals = client.arrivals(list(map(attrgetter("timestamp"), records)))
-        messages = Messages(
-            list(map(attrgetter("value"), records)),
-            lambda at: client.position_words(topic, records[at].partition, records[at].offset),
-            arrivals,
-        )
-        if self._with_envelopes:
-            messages.keys, messages.headers = [r.key for r in records], [r.headers for r in records]
-        last = {
-            Partition(topic, run[-1].partition): (run[-1].offset, arrivals[stop - len(run) : stop])
-            for run, stop in zip(runs, accumulate(map(len, runs)), strict=True)
-        }
-        return Fetched(topic, messages, last)
+
+def _as_batch(record: Any) -> RecordBatch:
+    """A record of the formats before Kafka 0.11 is written again as a batch of one."""
+    if isinstance(record, RecordBatch):
+        return record
+    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=0)
+    builder.append(0, 0, record.key, record.value, [])
+    body = memoryview(builder.build())[builder.HEADER_STRUCT.size :]
+    return RecordBatch(body, 1, record.offset, -1 if record.timestamp is None else record.timestamp, True, 0)
 
 
 def _is_about_missing_topics(error: Any) -> bool:

@@ -4,32 +4,25 @@ import copy
 import logging
 import math
 import time
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from statistics import median_low
+from dataclasses import dataclass
 from typing import Literal
 
 from streameval.core import metrics as m
-from streameval.core.arrays import Array
 from streameval.core.errors import Unavailable
+from streameval.core.messages import BATCH_BYTES, TopicPosition
 from streameval.core.metrics import Sample
-from streameval.core.times import MAX_CLOCK_SKEW, MINUTE, NEVER, SECOND, Micros, wall_clock
-from streameval.engine.checkpoint import TopicPosition
-from streameval.sources.kafka.client import Client, Fetched, Partition, Topic
+from streameval.core.times import MINUTE, NEVER, Micros, wall_clock
+from streameval.sources.kafka.client import Client, Topic
+from streameval.sources.kafka.fetch import Fetch, Partition
+from streameval.sources.kafka.queues import Queue, take_oldest
 
 log = logging.getLogger(__name__)
 
 MAX_LEAD: Micros = 10 * MINUTE
-"""A partition this far ahead of stream time is paused, since all that it brings would have to wait in memory."""
-_MAX_RECORDS_AHEAD = 25_000
-"""So is a busy one with this many records ahead, or they would leave the cache before their partners are read.
-
-It is a few fetches' worth, since librdkafka drops what it has prefetched at each pause.
-"""
-_LEAST_LEAD: Micros = 5 * SECOND  # stream time trails the clock by a probe or two, even when all is read
-_TIMESTAMPS_KEPT = 99
-_READS_KEPT = 10_000
+"""Records this far ahead of the slowest partition wait to be handed out."""
+_MOST_WAITING_BYTES = 16 * BATCH_BYTES
+"""At half of this, the partitions that have records waiting are paused. Past all of it, their order is given up."""
 _POLL_SECONDS = 0.25
 _PROBE_SECONDS = 1.0
 _DISCOVERY_SECONDS = 5.0
@@ -40,30 +33,22 @@ Start = Literal["start", "end"] | Micros
 
 @dataclass
 class _Progress:
+    queue: Queue
     time: Micros = NEVER
     end: int = 0
+    backlog_end: int | None = None
+    """The end offset at the start."""
     goal: tuple[int, Micros] | None = None
     """An end offset and when the broker gave it: on reaching that offset, the partition stands at that time."""
-    has_caught_up: bool = False
     paused: bool = False
-    reads: deque[tuple[Micros, int]] = field(default_factory=lambda: deque(maxlen=_READS_KEPT))
-    """The time and offset after each read that stream time has not reached."""
-    timestamps: deque[Micros] = field(default_factory=lambda: deque(maxlen=_TIMESTAMPS_KEPT))
 
-    def note_read(self, offset: int, arrivals: Array, wall: Micros) -> None:
-        """Time never goes back, so one producer's wrong clock must not move it: the latest records vote."""
-        self.timestamps.extend(arrivals[arrivals <= wall + MAX_CLOCK_SKEW][-_TIMESTAMPS_KEPT:].tolist())
-        if self.timestamps:
-            self.time = max(self.time, min(median_low(self.timestamps), wall))
-        self.reads.append((self.time, offset))
+    @property
+    def has_read_backlog(self) -> bool:
+        return self.backlog_end is not None and self.queue.offset >= self.backlog_end
 
-    def is_far_ahead(self, now: Micros) -> bool:
-        while self.reads and self.reads[0][0] <= now:
-            self.reads.popleft()
-        share = 0.5 if self.paused else 1.0  # so that it does not pause and resume at every turn
-        records = self.reads[-1][1] - self.reads[0][1] if self.reads else 0
-        lead = _LEAST_LEAD if records > share * _MAX_RECORDS_AHEAD else MAX_LEAD
-        return now > NEVER and self.time > now + share * lead
+    def check_goal(self) -> None:
+        if self.goal and self.queue.fetched_offset >= self.goal[0]:
+            self.queue.fetched_to, self.goal = max(self.queue.fetched_to, self.goal[1]), None
 
 
 class Reader:
@@ -85,9 +70,11 @@ class Reader:
         self._next_attempt = self._next_probe = self._next_discovery = 0.0
         self._failures = 0
         self._probed_at: Micros = NEVER
+        self._now, self._held_at = NEVER, math.inf
+        self._exempt: list[str] = []
         self.is_up = False
 
-    def poll(self) -> list[Fetched]:
+    def poll(self) -> list[Fetch]:
         """Waits a moment if there is nothing to read. An outage is logged and retried, never raised."""
         if time.monotonic() < self._next_attempt:
             time.sleep(_POLL_SECONDS)
@@ -96,15 +83,19 @@ class Reader:
             client = self._connected()
             if time.monotonic() >= self._next_probe:
                 self._probe(client)
-            if not self._progress:
-                time.sleep(_POLL_SECONDS)
-                return []
-            fetched = client.poll(_POLL_SECONDS)
+            self._pause_and_resume(client)
+            taken = self._take_oldest()
+            if not taken:
+                self._fetch(client)
+                taken = self._take_oldest()
         except Unavailable as error:
             self._fail(error)
             return []
-        self._note_read(fetched)
-        return fetched
+        for (topic, number), progress in self._progress.items():
+            progress.queue.keep_newest()
+            progress.time = max(progress.time, progress.queue.time)
+            self._positions[topic].offsets[number] = progress.queue.offset
+        return taken
 
     def positions(self) -> dict[str, TopicPosition]:
         return {
@@ -113,36 +104,22 @@ class Reader:
         }
 
     def progress(self, topics: list[str]) -> Micros:
-        """The time up to which all of these topics have been read."""
-        if self._topics is None:
-            return NEVER
-        times = [progress.time for partition, progress in self._progress.items() if partition.topic in topics]
-        # A topic that has never existed is as good as empty. One that has vanished may come back with a backlog.
-        missing = [self._positions[topic] for topic in topics if topic not in self._topics]
-        return min(times + [NEVER if position.offsets else self._probed_at for position in missing])
+        """The time up to which all of these topics have been handed out."""
+        return self._least(topics, lambda progress: progress.time)
 
-    def pace(self, now: Micros, exempt: list[str]) -> None:
-        """Pause the partitions that are far ahead of `now`, and resume those that no longer are."""
-        wanted = {
-            partition: progress.is_far_ahead(now) and partition.topic not in exempt
-            for partition, progress in self._progress.items()
-        }
-        for paused in (True, False):
-            changing = [one for one, progress in self._progress.items() if progress.paused != wanted[one] == paused]
-            if changing and self._client:
-                try:
-                    self._client.set_paused(changing, paused)
-                except Unavailable as error:
-                    self._fail(error)
-                    return
-                for partition in changing:
-                    self._progress[partition].paused = paused
+    def pace(self, now: Micros, held_at: Micros, exempt: list[str]) -> None:
+        """Stream time is `now`, and a silence would stop it at `held_at`. Only the exempt topics are read beyond."""
+        self._now, self._held_at, self._exempt = now, held_at, exempt
 
-    def has_read_backlog(self, counting_paused: bool) -> bool:
-        """A vanished topic holds time still, so what it has paused counts as read too."""
+    def has_read_backlog(self, counting_held: bool) -> bool:
+        """A vanished topic holds time still, so what it keeps waiting counts as read too."""
         missing = (self._positions.keys() & self._topic_names) - (self._topics or {}).keys()
-        counting_paused = counting_paused or any(self._positions[topic].offsets for topic in missing)
-        done = (one.has_caught_up or (counting_paused and one.paused) for one in self._progress.values())
+        counting_held = counting_held or any(self._positions[topic].offsets for topic in missing)
+        limits = self._limits()
+        done = (
+            progress.has_read_backlog or (counting_held and progress.queue.time > limits[partition.topic])
+            for partition, progress in self._progress.items()
+        )
         return self._probed_at > NEVER and all(done)
 
     def commit(self, positions: dict[str, TopicPosition]) -> None:
@@ -203,8 +180,10 @@ class Reader:
             first, end = firsts[partition] or 0, ends[partition] or 0
             start = starts.get(partition, first)
             self._settle_offset(partition, end if start is None else start, first, end)
-            known = self._progress.get(partition, _Progress())
-            self._progress[partition] = _Progress(known.time, end, None, known.has_caught_up)
+            known, offset = self._progress.get(partition), self._positions[partition.topic].offsets[partition.number]
+            time_read = known.time if known else NEVER
+            backlog_end = 0 if known and known.has_read_backlog else None
+            self._progress[partition] = _Progress(Queue(offset, time_read), time_read, end, backlog_end)
         self._progress = {partition: self._progress[partition] for partition in partitions}
         self._topics = topics
         if partitions:
@@ -235,33 +214,67 @@ class Reader:
         asked_at, partitions = wall_clock(), list(self._progress)
         ends = client.offsets(partitions, "end") if partitions else {}
         for partition, offset in (client.positions(partitions) if partitions else {}).items():
-            offsets = self._positions[partition.topic].offsets
-            offsets[partition.number] = max(offsets[partition.number], offset)
+            queue = self._progress[partition].queue
+            queue.fetched_offset = max(queue.fetched_offset, offset)
         for partition, end in ends.items():
             progress = self._progress[partition]
             progress.end = end or 0
-            self._check_goal(partition)
+            progress.backlog_end = progress.end if progress.backlog_end is None else progress.backlog_end
+            progress.check_goal()
             progress.goal = progress.goal or (progress.end, asked_at)
-            self._check_goal(partition)
+            progress.check_goal()
         if self._failures and not self.is_up:
             log.info("%s: Kafka answers again", self._name)
         self._probed_at, self.is_up = asked_at, True
         self._next_probe = time.monotonic() + _PROBE_SECONDS
 
-    def _check_goal(self, partition: Partition) -> None:
-        progress = self._progress[partition]
-        if progress.goal and self._positions[partition.topic].offsets[partition.number] >= progress.goal[0]:
-            progress.time, progress.goal, progress.has_caught_up = max(progress.time, progress.goal[1]), None, True
-
-    def _note_read(self, fetched: list[Fetched]) -> None:
-        wall = wall_clock()
-        for batch in fetched:
-            for partition, (offset, arrivals) in batch.last.items():
-                self._positions[partition.topic].offsets[partition.number] = offset + 1
-                self._progress[partition].note_read(offset, arrivals, wall)
-                self._check_goal(partition)
-        if fetched or time.monotonic() > self._next_attempt + _MAX_BACKOFF_SECONDS:
+    def _fetch(self, client: Client) -> None:
+        if not self._progress:
+            time.sleep(_POLL_SECONDS)
+            return
+        fetches = client.poll(_POLL_SECONDS)
+        for fetch in fetches:
+            self._progress[fetch.partition].queue.add(fetch, wall_clock())
+            self._progress[fetch.partition].check_goal()
+        if fetches or time.monotonic() > self._next_attempt + _MAX_BACKOFF_SECONDS:
             self._failures = 0
+
+    def _take_oldest(self) -> list[Fetch]:
+        return take_oldest(
+            {partition: progress.queue for partition, progress in self._progress.items()}, self._limits()
+        )
+
+    def _limits(self) -> dict[str, Micros]:
+        """For each topic, the time up to which its records may be handed out."""
+        is_crowded = self._waiting_bytes() > _MOST_WAITING_BYTES
+        slowest = self._least(self._topic_names, lambda one: math.inf if is_crowded else one.queue.fetched_to)
+        limit = max(min(slowest, self._held_at), self._now) + MAX_LEAD
+        return {topic: math.inf if topic in self._exempt else limit for topic in self._topic_names}
+
+    def _least(self, topics: list[str], time_of: Callable[[_Progress], Micros]) -> Micros:
+        if self._topics is None:
+            return NEVER
+        times = [time_of(progress) for partition, progress in self._progress.items() if partition.topic in topics]
+        # A topic that has never existed is as good as empty. One that has vanished may come back with a backlog.
+        missing = [self._positions[topic] for topic in topics if topic not in self._topics]
+        return min(times + [NEVER if position.offsets else self._probed_at for position in missing])
+
+    def _waiting_bytes(self) -> int:
+        return sum(progress.queue.size for progress in self._progress.values())
+
+    def _pause_and_resume(self, client: Client) -> None:
+        """librdkafka drops what it has prefetched at each pause, so a partition resumes only once none wait."""
+        is_filling = self._waiting_bytes() > _MOST_WAITING_BYTES // 2
+        for paused in (True, False):
+            changing = [
+                partition
+                for partition, one in self._progress.items()
+                if one.paused != paused and paused == bool(one.queue and (is_filling or one.paused))
+            ]
+            if changing:
+                client.set_paused(changing, paused)
+            for partition in changing:
+                self._progress[partition].paused = paused
 
     def _fail(self, error: Unavailable) -> None:
         self.close()

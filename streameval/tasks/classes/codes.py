@@ -3,13 +3,20 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from msgspec import Struct, field
 
+from streameval.core.columns import (
+    Column,
+    read_distinct,
+)
 from streameval.core.config import MonitorConfig
 from streameval.core.values import name, names_meant_by
 from streameval.stats.summary import OTHER
 
 CLASS_BITS = 15
+CODE = np.dtype("<i2")
 _BUCKET_BUDGET = 65_536
 
 
@@ -43,6 +50,15 @@ class Classes(Struct, dict=True):
                 return 0
             self.codes[text] = len(self.codes)
         return self.codes[text]
+
+    def known_codes(self, column: Column, config: MonitorConfig) -> Column:
+        """Null where `code` would have to add the class, or reject the value."""
+
+        def known_code(value: Any) -> int | None:
+            text = name(value, "", config.max_label_length)
+            return self.codes.get(self.aliases.get(text, text))
+
+        return read_distinct(column, known_code, pa.int16())
 
     def capacity(self, config: MonitorConfig) -> int:
         """The buckets for each class: unless configured, they share a budget, so many classes cost no more than few."""

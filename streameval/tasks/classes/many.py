@@ -131,8 +131,8 @@ def ranking_tables(
     """One class against the rest, for the whole model. `positives` are each true label's class code and row."""
     rows, (codes, labelled_rows) = rows.whole, positives
     counts = np.stack((~hits, hits)).astype(np.int8)
-    by_score = rows.items(owners).histograms(scores["code"], scores["score"], counts, (capacity, 0), probability)
-    totals = Counts.merge([rows.count(SCORED_ROWS), rows.items(labelled_rows).count(codes)])
+    by_score = rows.take(owners).histograms(scores["code"], scores["score"], counts, (capacity, 0), probability)
+    totals = Counts.merge([rows.count(SCORED_ROWS), rows.take(labelled_rows).count(codes)])
     return {CLASS_SCORES: by_score, RANKED: totals}
 
 

@@ -7,7 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
-from streameval.core.arrays import Array, run_starts, unpack
+from streameval.core.arrays import Array, run_starts
+from streameval.core.batches import Pairs, Predictions
+from streameval.core.columns import Column, as_mask, items_of, kept_where, pack, unpack
 from streameval.core.config import Positive
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
@@ -20,7 +22,7 @@ from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, SeriesSumm
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
-from streameval.tasks.classes.codes import CLASS_BITS, Classes
+from streameval.tasks.classes.codes import CLASS_BITS, CODE, Classes
 
 RANKS = CountsTable("ranks")
 """Pairs by how many classes were scored above their label."""
@@ -38,7 +40,7 @@ class MulticlassConfig(scoring.ScoredConfig, kw_only=True):
 
 
 class Multiclass(Task[MulticlassConfig]):
-    """A prediction's payload is its class code in two bytes, then its packed scores. A label's is its class code."""
+    """A prediction's payload is the predicted class with a score of 0, then its scores. A label's is its class."""
 
     config_type = MulticlassConfig
     prediction_fields: ClassVar[dict[str, Kind]] = {"scores": "structure", "prediction": "name"}
@@ -58,36 +60,44 @@ class Multiclass(Task[MulticlassConfig]):
             code = int(scores["code"][scores["score"].argmax()])
         else:
             raise Rejection("is missing or empty, and there is no `prediction`", "scores", "missing_field")
-        return code.to_bytes(2, "little") + scores.tobytes()
+        return np.array((code, 0), many.SCORE).tobytes() + scores.tobytes()
 
-    def read_label(self, value: Any) -> int:
-        return self.classes.code(value, "label", self.config)
+    def read_label(self, value: Any) -> bytes:
+        return self.classes.code(value, "label", self.config).to_bytes(CODE.itemsize, "little")
 
-    def label_array(self, payloads: list[Any]) -> Array:
-        return np.array(payloads, np.int64)
+    def read_predictions(self, *columns: Column) -> Column:
+        scores, stated = columns
+        codes = self.classes.known_codes(stated, self.config)
+        packed = np.zeros(len(codes), many.SCORE)
+        packed["code"] = codes.fill_null(0).to_numpy()
+        return kept_where(pack(packed), as_mask(codes.is_valid()) & as_mask(scores.is_null()))
 
-    def summarise_predictions(self, rows: Rows) -> Tables:
-        predicted, scores, owners = _unpacked(rows)
+    def read_labels(self, column: Column) -> Column:
+        codes = self.classes.known_codes(column, self.config)
+        return kept_where(pack(codes.fill_null(0).to_numpy().astype(CODE)), as_mask(codes.is_valid()))
+
+    def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
+        predicted, scores, owners = _unpacked(predictions.payload)
         starts = run_starts(owners)
         top = np.maximum.reduceat(scores["score"], starts)
         ones, capacity = np.ones((1, len(top)), np.int8), (self.config.buckets, 0)
-        by_score = rows.items(owners[starts]).histograms(0, top, ones, capacity, self.config.probability)
+        by_score = rows.take(owners[starts]).histograms(0, top, ones, capacity, self.config.probability)
         return {scoring.PREDICTED: rows.count(predicted), scoring.PREDICTED_SCORES: by_score}
 
-    def summarise_pairs(self, rows: Rows) -> Tables:
-        predicted, scores, owners = _unpacked(rows)
-        tables: Tables = {PAIRS: rows.count(many.matrix_keys(rows.labels, predicted))}
+    def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
+        (predicted, scores, owners), labels = _unpacked(pairs.prediction), items_of(pairs.label, CODE)
+        tables: Tables = {PAIRS: rows.count(many.matrix_keys(labels, predicted))}
         starts = run_starts(owners)
-        rows, values = rows.take(owners[starts]), scores["score"]
+        rows, labels, values = rows.take(owners[starts]), labels[owners[starts]], scores["score"]
         owners = np.repeat(np.arange(len(rows)), np.diff(starts, append=len(owners)))
-        hits = scores["code"] == rows.labels[owners]
+        hits = scores["code"] == labels[owners]
         true_at = np.full(len(rows), -1)
         true_at[owners[hits]] = np.flatnonzero(hits)
         truth = np.where(true_at >= 0, values[true_at], 0.0)
         # Among equal scores the class listed later ranks higher, as in scikit-learn's top-k accuracy.
         ahead = (values > truth[owners]) | ((values == truth[owners]) & (np.arange(len(values)) > true_at[owners]))
         tables[RANKS] = rows.count(np.where(true_at >= 0, np.bincount(owners[ahead], minlength=len(rows)), UNRANKED))
-        positives, capacity = (rows.labels, np.arange(len(rows))), self.classes.capacity(self.config)
+        positives, capacity = (labels, np.arange(len(rows))), self.classes.capacity(self.config)
         tables |= many.ranking_tables(rows, scores, owners, hits, positives, capacity, self.config.probability)
         if self.config.probability:
             squared_errors = np.bincount(owners, (values - hits) ** 2, len(rows)) + (true_at < 0)
@@ -147,9 +157,12 @@ class Multiclass(Task[MulticlassConfig]):
         return many.Tally(*(np.bincount(codes, counts * kept, size).astype(np.int64) for codes, kept in sides))
 
 
-def _unpacked(rows: Rows) -> tuple[Array, Array, Array]:
-    predicted = np.frombuffer(b"".join([payload[:2] for payload in rows.predictions]), "<i2")
-    return predicted, *unpack([payload[2:] for payload in rows.predictions], many.SCORE)
+def _unpacked(payloads: Column) -> tuple[Array, Array, Array]:
+    """Each row's predicted class; and all the scores, each with its row."""
+    items, owners = unpack(payloads, many.SCORE)
+    firsts = run_starts(owners)
+    scores = np.delete(items.view(f"V{items.itemsize}"), firsts).view(many.SCORE)  # copied whole, not field by field
+    return items["code"][firsts], scores, np.delete(owners, firsts)
 
 
 def _matthews(tally: many.Tally) -> float | None:

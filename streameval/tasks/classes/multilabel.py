@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
-from streameval.core.arrays import unpack
+from streameval.core.batches import Pairs, Predictions
+from streameval.core.columns import unpack
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind, absent, kind_of
@@ -19,11 +20,10 @@ from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, SeriesSumm
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
-from streameval.tasks.classes.codes import CLASS_BITS, Classes
+from streameval.tasks.classes.codes import CLASS_BITS, CODE, Classes
 
 _PAIRS_AND_ALL_RIGHT = CountsTable(PAIRS.name, 2)
 _TALLY = CountsTable("tally", 3)
-_CODE = np.dtype("<i2")
 
 
 class MultilabelConfig(scoring.ThresholdConfig, kw_only=True):
@@ -58,19 +58,19 @@ class Multilabel(Task[MultilabelConfig]):
         listed = self.config.classes
         if len(value) == len(listed) > 2 and all(item in (0, 1) for item in value):
             raise Rejection("looks like a row of 0/1 flags; send the names of the classes that apply", "label")
-        return np.array(sorted({self.classes.code(item, "label", self.config) for item in value}), _CODE).tobytes()
+        return np.array(sorted({self.classes.code(item, "label", self.config) for item in value}), CODE).tobytes()
 
-    def summarise_predictions(self, rows: Rows) -> Tables:
-        scores, owners = unpack(rows.predictions, many.SCORE)
-        items, ones = rows.items(owners), np.ones((1, len(owners)), np.int8)
+    def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
+        scores, owners = unpack(predictions.payload, many.SCORE)
+        items, ones = rows.take(owners), np.ones((1, len(owners)), np.int8)
         by_score = items.histograms(0, scores["score"], ones, (self.config.buckets, 0), self.config.probability)
         flagged = scores["score"] >= self.config.cut
         return {scoring.PREDICTED: items.count(scores["code"], [flagged]), scoring.PREDICTED_SCORES: by_score}
 
-    def summarise_pairs(self, rows: Rows) -> Tables:
-        scores, owners = unpack(rows.predictions, many.SCORE)
-        codes, label_owners = unpack(rows.labels, _CODE)
-        values, items = scores["score"], rows.items(owners)
+    def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
+        scores, owners = unpack(pairs.prediction, many.SCORE)
+        codes, label_owners = unpack(pairs.label, CODE)
+        values, items = scores["score"], rows.take(owners)
         hits = np.isin(owners << CLASS_BITS | scores["code"], label_owners << CLASS_BITS | codes)
         flagged = values >= self.config.cut
         found, false_alarms = hits & flagged, ~hits & flagged
@@ -78,7 +78,7 @@ class Multilabel(Task[MultilabelConfig]):
         mistakes = labelled - np.bincount(owners, found * 1 - false_alarms, len(rows))
         tally = [
             items.count(scores["code"], (found, false_alarms, 0)),
-            rows.items(label_owners).count(codes, (0, 0, 1)),
+            rows.take(label_owners).count(codes, (0, 0, 1)),
         ]
         tables: Tables = {_PAIRS_AND_ALL_RIGHT: rows.count(0, (1, mistakes == 0)), _TALLY: Counts.merge(tally)}
         capacity, probability = self.classes.capacity(self.config), self.config.probability

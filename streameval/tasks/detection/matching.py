@@ -1,10 +1,13 @@
 """From images' boxes to tables of hits and false alarms. After this no box is needed, so the windows keep none."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from streameval.core.arrays import Array, ranks_in_runs, unpack
+from streameval.core.arrays import Array, pieces, ranks_in_runs
+from streameval.core.batches import Pairs
+from streameval.core.columns import (
+    lengths_of,
+    unpack,
+)
 from streameval.stats import boxes
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Histograms
@@ -39,20 +42,18 @@ def detail(area: int, code: int = 0) -> int:
     return area << CLASS_BITS | code
 
 
-def in_parts(rows: Rows) -> Iterator[Rows]:
+def in_parts(pairs: Pairs) -> list[slice]:
     """Runs of images small enough that all their pairs of boxes fit in memory at once."""
-    detections = np.fromiter(map(len, rows.predictions), np.int64) // DETECTION.itemsize
-    objects = np.fromiter(map(len, rows.labels), np.int64) // OBJECT.itemsize
-    parts = (detections * (objects + 10)).cumsum() // _MAX_WORK
-    return (rows.take(parts == part) for part in np.unique(parts))
+    detections = lengths_of(pairs.prediction).astype(np.int64) // DETECTION.itemsize
+    return pieces(detections * (lengths_of(pairs.label) // OBJECT.itemsize + 10), _MAX_WORK)
 
 
 class Matching:
-    def __init__(self, rows: Rows, config: DetectionConfig) -> None:
+    def __init__(self, rows: Rows, pairs: Pairs, config: DetectionConfig) -> None:
         self._rows, self._config = rows, config
         self._is_coco = config.protocol == "coco"
-        self._detections, self._images = unpack(rows.predictions, DETECTION)
-        self._objects, self._object_images = unpack(rows.labels, OBJECT)
+        self._detections, self._images = unpack(pairs.prediction, DETECTION)
+        self._objects, self._object_images = unpack(pairs.label, OBJECT)
         self._groups = self._images << CLASS_BITS | self._detections["code"]
         crowds = self._objects["crowd"]
         # The last threshold is the working one. An overlap of exactly 1 is within rounding of identical boxes.
@@ -81,14 +82,14 @@ class Matching:
             hits = self._hits[:, area, swept]
             outcomes = np.hstack((hits, self._false_alarms[:, area, swept]))
             used = np.flatnonzero(outcomes.any(axis=1))
-            items, keys = rows.items(self._images[used]), detail(area) | codes[used].astype(np.int64)
+            items, keys = rows.take(self._images[used]), detail(area) | codes[used].astype(np.int64)
             scores, counts = self._detections["score"][used], np.ascontiguousarray(outcomes[used].T, np.int8)
             by_score.append(items.histograms(keys, scores, counts, capacities, self._config.probability))
             found = hits[used].sum(axis=1)
             recalled.append(items.count(keys, (0, *(found * (ranks[used] < n) for n in RECALL_DEPTHS), found)))
             wanted = (~self._ignored[:, area], 0, 0, 0)
             recalled.append(
-                rows.items(self._object_images).count(detail(area) | self._objects["code"].astype(np.int64), wanted)
+                rows.take(self._object_images).count(detail(area) | self._objects["code"].astype(np.int64), wanted)
             )
         tables: Tables = {PAIRS: self._rows.count(), boxes_table(self._config): Histograms.merge(by_score)}
         return tables | {RECALLED: Counts.merge(recalled)} | self._working_tables()
@@ -100,7 +101,7 @@ class Matching:
         overlap = np.zeros(len(hits))
         overlap[hits] = self._found.iou[matches]
         codes = self._detections["code"]
-        working = self._rows.items(self._images).count(codes, (hits, false_alarms, *to_fixed(overlap)))
+        working = self._rows.take(self._images).count(codes, (hits, false_alarms, *to_fixed(overlap)))
 
         missed = ~self._ignored[:, 0]
         missed[self._found.object[matches]] = False
@@ -112,7 +113,7 @@ class Matching:
         actual = np.concatenate((codes[hits], object_codes[mistaken_for], object_codes[unseen]))
         predicted = np.concatenate((codes[hits], codes[spare], np.full(len(unseen), BACKGROUND)))
         images = np.concatenate((self._images[hits], self._images[spare], self._object_images[unseen]))
-        return {WORKING: working, MATRIX: self._rows.whole.items(images).count(matrix_keys(actual, predicted))}
+        return {WORKING: working, MATRIX: self._rows.whole.take(images).count(matrix_keys(actual, predicted))}
 
     def _mistaken_for(self, spare: Array, lost: Array) -> Array:
         """For each false positive, the missed object of another class that it lies on, or UNMATCHED."""

@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
-from streameval.core.arrays import Array, unpack
+from streameval.core.arrays import Array
+from streameval.core.batches import Pairs, Predictions
+from streameval.core.columns import unpack
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind, absent
@@ -53,21 +55,20 @@ class Detection(Task[DetectionConfig]):
     def read_label(self, value: Any) -> bytes:
         return self._reader.objects(value)
 
-    def summarise_predictions(self, rows: Rows) -> Tables:
-        detections, images = unpack(rows.predictions, DETECTION)
-        items, scores, ones = rows.items(images), detections["score"], np.ones((1, len(images)), np.int8)
+    def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
+        detections, images = unpack(predictions.payload, DETECTION)
+        items, scores, ones = rows.take(images), detections["score"], np.ones((1, len(images)), np.int8)
         by_score = items.histograms(0, scores, ones, (self.config.buckets, 0), self.config.probability)
         return {
             scoring.PREDICTED: items.count(detections["code"], [scores >= self.config.cut]),
             scoring.PREDICTED_SCORES: by_score,
         }
 
-    def summarise_pairs(self, rows: Rows) -> Tables:
+    def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         capacity = self.classes.capacity(self.config)
         capacities = (capacity, min(capacity, self.config.slice_buckets))
-        return Summary.merge(
-            [Summary(Matching(part, self.config).tables(capacities)) for part in in_parts(rows)]
-        ).tables
+        matchings = (Matching(rows.take(part), pairs.take(part), self.config) for part in in_parts(pairs))
+        return Summary.merge([Summary(one.tables(capacities)) for one in matchings]).tables
 
     def report(self, summary: SeriesSummary) -> Iterator[Sample]:
         tally, names = self._tally(summary), self.classes.names

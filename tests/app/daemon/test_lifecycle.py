@@ -7,8 +7,8 @@ import pytest
 
 from streameval.app import daemon as in_process
 from streameval.app.config.load import load_config
-from streameval.engine.engine import Engine
 from streameval.sources.kafka.reader import Reader
+from streameval.windows.panes import Panes
 from tests.support.daemon import Page, write_config
 from tests.support.programs import eventually, http
 from tests.support.records import monitor_on, pairs, send_pairs, with_pairs
@@ -50,7 +50,7 @@ def test_a_full_disk_stops_it_with_a_message_and_the_last_checkpoint_intact(clus
     first.when(with_pairs(10))
     assert first.stop() == 0
 
-    full = daemon(monitor, checkpoint_interval="1h", cache_megabytes=8).ready()
+    full = daemon(monitor, checkpoint_interval="1h", cache_megabytes=2).ready()
     resource.prlimit(full.popen.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
     cluster.send(monitor["predictions"], pairs(range(10, 20_000))[0])
     assert full.popen.wait(90) == 1
@@ -109,7 +109,7 @@ def test_when_ingestion_dies_the_daemon_ends_without_saving_half_a_batch(cluster
     start, stop, failures = run_here
     send_pairs(cluster, monitor := monitor_on(cluster), range(10))
     with monkeypatch.context() as patch:
-        patch.setattr(Engine, "_count", lambda engine, joined: 1 / 0)
+        patch.setattr(Panes, "add", lambda panes, batch: 1 / 0)
         thread, url = start(monitor)
         thread.join()
     assert ([type(failure) for failure in failures], http(f"{url}/-/healthy")[0]) == ([ZeroDivisionError], 0)

@@ -1,0 +1,26 @@
+"""The engine and the Kafka client that a monitor of the daemon needs."""
+
+from functools import partial
+
+from streameval.core.config import STREAMS, Config, MonitorConfig
+from streameval.core.plan import Plan
+from streameval.decode.avro import avro_reader
+from streameval.engine.engine import Engine
+from streameval.engine.joining import Joining
+from streameval.flink.filler import Counted
+from streameval.store.store import Store
+from streameval.tasks import make_task
+
+
+def open_engine(config: Config, monitor: MonitorConfig, store: Store) -> Engine:
+    cache_bytes = (config.cache_megabytes << 20) // len(config.monitors)
+    if monitor.counts_topic:
+        return Engine(monitor, store, partial(Counted, cache_bytes=cache_bytes))
+    avro = avro_reader(config.schema_registry, monitor)
+    return Engine(monitor, store, partial(Joining, cache_bytes=cache_bytes, avro=avro))
+
+
+def needs_envelopes(monitor: MonitorConfig) -> bool:
+    """Whether it reads the keys or the headers of its records."""
+    task = make_task(monitor)
+    return bool(monitor.counts_topic) or any(Plan(monitor, task, stream).needs_envelope for stream in STREAMS)

@@ -1,0 +1,41 @@
+"""How often to report. When reports are costly they come less often, and least often for the long windows."""
+
+import time
+
+from streameval.core.snapshot import Snapshot
+from streameval.core.times import SECOND
+from streameval.engine.engine import Engine
+from streameval.windows.window import pane_width
+
+_LEAST_SECONDS = 0.5
+_MOST_SECONDS = 30.0
+_SHARE = 0.05
+"""The most of its time that a monitor spends on reports, until they are `_MOST_SECONDS` apart."""
+_BACKLOG_SHARE = 0.01
+_LARGEST_SHARE = 0.2
+"""However far apart that puts them, so that reports never starve the counting."""
+
+
+class Refresher:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._next = 0.0
+        self._fresh_until: dict[str, float] = {}
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def report(self, is_in_backlog: bool, every_window: bool = False) -> Snapshot:
+        self._engine.flush()
+        started, cpu = time.monotonic(), time.thread_time()
+        stale = [name for name, until in self._fresh_until.items() if started < until and not every_window]
+        snapshot = self._engine.report(stale)
+        cost = time.thread_time() - cpu
+        pause = max(min(cost / (_BACKLOG_SHARE if is_in_backlog else _SHARE), _MOST_SECONDS), cost / _LARGEST_SHARE)
+        self._next = started + max(pause, _LEAST_SECONDS)
+        if pause > 4 * _LEAST_SECONDS:
+            for window in sorted(self._engine.config.windows, key=lambda window: window.micros)[1:]:
+                if window.text not in stale:
+                    self._fresh_until[window.text] = started + min(pane_width(window.micros) / SECOND / 2, 3 * pause)
+        return snapshot

@@ -1,0 +1,81 @@
+"""Records as named columns: what decoding makes, the join pairs, and the windows count.
+
+A payload is the part of a record that only its task understands, packed as bytes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from streameval.core import columns
+from streameval.core.arrays import Array
+from streameval.core.columns import Column, Which
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: Column
+    time: Array
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(_nbytes(column) for column in vars(self).values())
+
+    def take(self, which: Which) -> Self:
+        return type(self)(**{name: _take(column, which) for name, column in vars(self).items()})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(**{name: _concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])})
+
+
+@dataclass(frozen=True)
+class Predictions(Batch):
+    arrival: Array
+    """The later of `time` and when the record reached Kafka."""
+    payload: Column
+    model: Column
+    slices: dict[str, Column]
+
+
+@dataclass(frozen=True)
+class Labels(Batch):
+    arrival: Array
+    payload: Column
+
+
+@dataclass(frozen=True)
+class Pairs(Batch):
+    """`time` places each pair in the windows."""
+
+    sign: Array
+    """1 adds the pair, and -1 takes back one that was added before."""
+    weight: Array
+    predicted_at: Array
+    prediction: Column
+    label: Column
+    model: Column
+    slices: dict[str, Column]
+
+
+def _nbytes(column: Any) -> int:
+    return sum(map(_nbytes, column.values())) if isinstance(column, dict) else int(column.nbytes)
+
+
+def _take(column: Any, which: Which) -> Any:
+    if isinstance(column, dict):
+        return {name: _take(part, which) for name, part in column.items()}
+    return column[which] if isinstance(column, np.ndarray) else columns.take(column, which)
+
+
+def _concatenate(parts: list[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {name: _concatenate([part[name] for part in parts]) for name in parts[0]}
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else columns.concatenate(parts)

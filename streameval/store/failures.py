@@ -1,0 +1,24 @@
+"""The errors of the disk and of RocksDB, in words that say what to do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from streameval.core.errors import REBUILD_HINT, StateError
+
+
+@contextmanager
+def translated(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except StateError:
+        raise
+    except Exception as error:
+        if type(error) is not Exception and not isinstance(error, OSError):  # rocksdict raises plain Exceptions
+            raise
+        cause = str(error)
+        if "No space left" in cause or "quota" in cause or "File too large" in cause:
+            cause = f"the disk is full ({cause}). The last checkpoint is intact: make room and start again"
+        elif "Corruption" in cause or "No such file" in cause:
+            cause = f"it is damaged ({cause}). {REBUILD_HINT}"
+        raise StateError(f"cannot {action} the state in {path}: {cause}") from None

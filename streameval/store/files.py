@@ -1,0 +1,122 @@
+"""Files that are written once and never changed, each with a checksum that the checkpoint keeps."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+from crc32c import crc32c
+
+from streameval.core.errors import REBUILD_HINT, StateError
+from streameval.store.failures import translated
+from streameval.store.formats import File
+
+
+class Files(Protocol):
+    def write(self, name: str, content: pa.Buffer) -> File: ...
+
+    def read(self, file: File) -> pa.Buffer:
+        """Raises `StateError` unless the content is what was written."""
+
+    def discard(self, file: File) -> None:
+        """It is removed as soon as the last checkpoint does not name it."""
+
+    def restore(self, named: Collection[File]) -> None:
+        """Go back to the files that the last checkpoint names."""
+
+    def sync(self) -> None:
+        """Before a commit."""
+
+    def remove_discarded(self) -> None:
+        """After a commit."""
+
+
+class DiskFiles:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._unsynced: set[str] = set()
+        self._discarded: list[str] = []
+
+    def write(self, name: str, content: pa.Buffer) -> File:
+        with translated("write to", self._folder):
+            self._folder.mkdir(exist_ok=True)
+            (self._folder / name).write_bytes(content)
+        self._unsynced.add(name)
+        return File(name, content.size, crc32c(content))
+
+    def read(self, file: File) -> pa.Buffer:
+        """The content is mapped, so it takes no memory that the system cannot take back."""
+        self._check_size(file)
+        with translated("read", self._folder), pa.memory_map(str(self._folder / file.name)) as mapped:
+            content = mapped.read_buffer()
+        if crc32c(content) != file.crc32c:
+            raise self._damaged(file, "does not match its checksum")
+        return content
+
+    def discard(self, file: File) -> None:
+        if file.name in self._unsynced:
+            self._unsynced.remove(file.name)
+            self._remove([file.name])
+        else:
+            self._discarded.append(file.name)
+
+    def restore(self, named: Collection[File]) -> None:
+        for file in named:
+            self._check_size(file)
+        self._unsynced, self._discarded = set(), []
+        self._remove({path.name for path in self._folder.glob("*")} - {file.name for file in named})
+
+    def sync(self) -> None:
+        new = [self._folder / name for name in self._unsynced]
+        with translated("write a checkpoint to", self._folder):
+            for path in [*new, self._folder, self._folder.parent] if new else []:
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+        self._unsynced = set()
+
+    def remove_discarded(self) -> None:
+        self._remove(self._discarded)
+        self._discarded = []
+
+    def _remove(self, names: Collection[str]) -> None:
+        with translated("write to", self._folder):
+            for name in names:
+                (self._folder / name).unlink(missing_ok=True)
+
+    def _check_size(self, file: File) -> None:
+        path = self._folder / file.name
+        if not path.exists():
+            raise self._damaged(file, "is missing")
+        if (size := path.stat().st_size) != file.size:
+            raise self._damaged(file, f"has {size} bytes, and should have {file.size}")
+
+    def _damaged(self, file: File, how: str) -> StateError:
+        return StateError(f"the state is damaged: its file {self._folder / file.name} {how}. {REBUILD_HINT}")
+
+
+class MemoryFiles:
+    def __init__(self) -> None:
+        self._contents: dict[str, pa.Buffer] = {}
+
+    def write(self, name: str, content: pa.Buffer) -> File:
+        self._contents[name] = content
+        return File(name, content.size, 0)
+
+    def read(self, file: File) -> pa.Buffer:
+        return self._contents[file.name]
+
+    def discard(self, file: File) -> None:
+        del self._contents[file.name]
+
+    def restore(self, named: Collection[File]) -> None:
+        self._contents = {file.name: self._contents[file.name] for file in named}
+
+    def sync(self) -> None:
+        """Memory does not outlive the process, so there is nothing to make durable."""
+
+    def remove_discarded(self) -> None:
+        """`discard` has removed them already."""

@@ -1,0 +1,183 @@
+"""The stored state of a monitor, version 2. The classes that use it may change freely; these may not.
+
+RocksDB holds the metadata and the panes, as MessagePack. The join's entries and their index are in files beside it,
+which the metadata lists. To change anything here, raise `VERSION`, and keep a reader like `version_1.py`.
+"""
+
+import struct
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from streameval.core.arrays import Array
+from streameval.core.errors import REBUILD_HINT, StateError
+from streameval.core.times import NEVER, Micros
+
+VERSION = 2
+
+RESERVED = b"\xff"
+"""Keys below this byte, which UTF-8 never uses, are the cells of a monitor that Flink counts for."""
+MARK = RESERVED + b"!"
+CHECKPOINT_NUMBER = RESERVED + b"#"
+METADATA = RESERVED + b"m"
+PANES = RESERVED + b"p"
+PANE_KEY = struct.Struct(">dq")
+"""After `PANES`: the window's length, and the pane's number."""
+
+Pane = dict[str, tuple[str, dict[str, Any]]]
+"""By its name, each table's kind and fields."""
+TABLE_FIELDS = {
+    "Counts": ("keys", "counts"),
+    "Histograms": ("groups", "capacities", "shifts", "starts", "low", "high", "counts", "probability"),
+}
+
+SLICE_PREFIX = "slice:"
+ROW_BITS = 24
+"""An index file is little-endian 64-bit words. First come its sorted keys, each the high bits of an id's hash and then
+these bits of row, counted from the file's first. The rest is a Bloom filter of the hashes."""
+
+_ARRAY = 1
+
+
+def entry_schema(slice_fields: list[str]) -> pa.Schema:
+    """A file of entries is one Arrow IPC record batch. Each task describes its own payloads."""
+    record = {"time": pa.float64(), "payload": pa.binary()}
+    slices = {SLICE_PREFIX + field: pa.string() for field in slice_fields}
+    return pa.schema(
+        {
+            "id": pa.string(),
+            "arrival": pa.float64(),
+            "size": pa.int32(),
+            "predictions": pa.list_(pa.struct(record | {"model": pa.string()} | slices)),
+            "labels": pa.list_(pa.struct(record)),
+        }
+    )
+
+
+class File(Struct, frozen=True):
+    name: str
+    size: int
+    crc32c: int
+
+
+class Span(Struct):
+    """The times in a file. `next` is at most the first of them that stream time has yet to pass."""
+
+    first: Micros
+    next: Micros
+    last: Micros
+
+
+class EntriesFile(Struct):
+    file: File
+    first_row: int
+    rows: int
+    arrivals: Span
+    prediction_times: Span
+
+
+class IndexFile(Struct):
+    file: File
+    first_row: int
+    rows: int
+    keys: int
+
+
+class Join(Struct):
+    entries: list[EntriesFile] = []
+    index: list[IndexFile] = []
+    next_row: int = 0
+    forgotten_to: Micros = NEVER
+    """An id whose latest arrival is at most this is forgotten, whether or not its file is gone."""
+    settled_to: Micros = NEVER
+    """The waits of the predictions made up to this time have ended."""
+
+
+class Settings(Struct):
+    """The part of the config under which the state was made."""
+
+    meaning: dict[str, Any]
+    counting: dict[str, Any]
+    windows: list[Micros]
+    slices: list[str]
+
+
+class TopicPosition(Struct):
+    id: str | None
+    offsets: dict[int, int]
+    lost: dict[int, int]
+    resets: int
+
+
+class Counters(Struct):
+    records: dict[str, dict[str, int]]
+    rejections: dict[str, dict[str, int]]
+    waiting: dict[str, int]
+    unmatched: dict[str, int]
+    corrections: int
+    delay_counts: list[int]
+    delay_seconds: float
+
+
+class Names(Struct):
+    codes: dict[str, int]
+    shared_until: dict[str, Micros]
+    latest_overflow: Micros
+    overflows: int
+
+
+class Series(Struct):
+    models: Names
+    slices: dict[str, Names]
+    latest: dict[int, Micros]
+
+
+class Classes(Struct):
+    codes: dict[str, int]
+    overflows: int
+
+
+class Hold(Struct):
+    at: Micros
+    until_read_to: Micros
+
+
+class Clock(Struct):
+    last_arrival: dict[str, Micros]
+    started: Micros
+    holds: dict[str, list[Hold]]
+
+
+class Metadata(Struct):
+    settings: Settings | None
+    now: Micros
+    positions: dict[str, TopicPosition]
+    counters: Counters
+    series: Series
+    classes: Classes
+    clock: Clock
+    join: Join = msgspec.field(default_factory=Join)
+    version: int = 1
+
+
+def encode(value: Any) -> bytes:
+    return msgspec.msgpack.encode(value, enc_hook=_pack_array)
+
+
+def decode(value: bytes, kind: Any) -> Any:
+    try:
+        return msgspec.msgpack.decode(value, type=kind, ext_hook=_unpack_array)
+    except (msgspec.DecodeError, ValueError, TypeError) as error:
+        raise StateError(f"the state is damaged ({error}). {REBUILD_HINT}") from None
+
+
+def _pack_array(array: Array) -> msgspec.msgpack.Ext:
+    return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode((array.dtype.str, array.shape, array.tobytes())))
+
+
+def _unpack_array(code: int, data: memoryview) -> Array:
+    dtype, shape, content = msgspec.msgpack.decode(data)
+    return np.frombuffer(content, dtype).reshape(shape)
