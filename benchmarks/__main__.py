@@ -1,9 +1,12 @@
 """usage: python -m benchmarks [--scale FRACTION] [NAME...]"""
 
 import argparse
+import compileall
 import importlib
 
-NAMES = ("windows", "replay", "kafka", "live", "series", "state", "tasks", "accuracy", "estimates", "paging")
+from tests.support.programs import ROOT
+
+NAMES = ("windows", "replay", "kafka", "live", "series", "state", "costs", "tasks", "accuracy", "estimates", "paging")
 
 
 def main() -> None:
@@ -11,6 +14,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)} and flink; by default all but flink")
     parser.add_argument("--scale", type=float, default=1.0, help="a fraction of the full size")
     arguments = parser.parse_args()
+    compileall.compile_dir(ROOT / "streameval", quiet=1)  # as pip has done for the peers
     for name in arguments.names or NAMES:
         if name not in (*NAMES, "flink"):
             parser.error(f"there is no benchmark {name}")

@@ -18,7 +18,7 @@ from tests.support.kafka import Broker
 from tests.support.programs import http
 
 # About half of what each client reaches on a backlog; see the benchmark `kafka`.
-RECORDS_A_SECOND = {"kafka-python": 40_000, "confluent": 67_000}
+RECORDS_A_SECOND = {"kafka-python": 140_000, "confluent": 130_000}
 _TICKS_A_SECOND = 10
 
 

@@ -63,10 +63,10 @@ class JsonColumns:
         data, starts = bytes_of(lines)
         is_plain = (data[starts[:-1]] == ord("{")) & (data[starts[1:] - 2] == ord("}"))
         is_plain &= sizes <= self._config.max_record_bytes
-        if sizes.max() > self._config.max_nesting:
+        text = data.tobytes()
+        if b"[" in text or np.count_nonzero(data == ord("{")) > np.count_nonzero(is_plain):
             openers = np.flatnonzero(data | 0x20 == ord("{"))  # [ and { differ in that bit alone
             is_plain &= np.diff(openers.searchsorted(starts)) <= self._config.max_nesting
-        text = data.tobytes()
         for word, pattern in _LENIENT_WORDS.items():
             if word[:1] in text and word in text:  # a search for one byte is far faster
                 is_plain &= ~as_mask(pc.match_substring_regex(lines, pattern))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from streameval.core.arrays import Array
 from streameval.core.times import END, NEVER, Micros
 from streameval.join.entries import Entries
-from streameval.store.files import Files
+from streameval.store.files import Files, Sink
 from streameval.store.formats import EntriesFile, File, Span
 
 Clock = Literal["arrivals", "prediction_times"]
@@ -55,10 +55,13 @@ class Chunk:
         return self.loaded
 
     def write(self, files: Files) -> None:
-        table, content = self.entries(files).table, pa.BufferOutputStream()
-        with pa.ipc.new_file(content, table.schema) as writer:
-            writer.write_batch(table)
-        self.file, self.loaded = files.write(f"{self.first_row}-{self.rows}.arrow", content.getvalue()), None
+        table = self.entries(files).table
+
+        def write_to(sink: Sink) -> None:
+            with pa.ipc.new_file(sink, table.schema) as writer:
+                writer.write_batch(table)
+
+        self.file, self.loaded = files.write(f"{self.first_row}-{self.rows}.arrow", write_to), None
 
     def take_due(self, files: Files, clock: Clock, after: Micros, up_to: Micros) -> Array:
         """The rows that have a time in this range, counted from the chunk's first. The span then starts after it."""

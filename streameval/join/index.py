@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from streameval.core.arrays import Array, run_starts
 from streameval.join.tiers import mergeable_tail
@@ -17,6 +16,8 @@ _MOST_ROWS = 1 << 22
 """In a merged run. Merging more would hold up counting for over a few tenths of a second."""
 _ROW_MASK = np.uint64((1 << ROW_BITS) - 1)
 _KEYS_PER_WORD = 4  # at most about 1% of absent ids pass such a filter
+_ONE_BIT = np.uint64(1) << np.arange(64, dtype=np.uint64)
+_TWO_BITS = (_ONE_BIT[:, None] | _ONE_BIT).ravel()
 
 
 @dataclass
@@ -46,8 +47,8 @@ class Index:
         found = np.full(len(hashes), NOT_FOUND)
         if not self._runs:
             return found
-        asked = np.argsort(hashes)  # searches in order find their way in the processor's cache
-        prefixes = hashes[asked] & ~_ROW_MASK
+        ordered = np.sort(_keys(hashes))  # searches in order find their way in the processor's cache
+        asked, prefixes = (ordered & _ROW_MASK).view(np.int64), ordered & ~_ROW_MASK
         bits = _filter_bits(prefixes)
         for run in reversed(self._runs):
             words = self._words(run)
@@ -65,7 +66,8 @@ class Index:
             if len(hits) == len(asked):
                 break
             if len(hits):
-                asked, prefixes, bits = (np.delete(column, hits) for column in (asked, prefixes, bits))
+                left = np.flatnonzero(found[asked] == NOT_FOUND)
+                asked, prefixes, bits = asked[left], prefixes[left], bits[left]
         return found
 
     def add(self, first_row: int, hashes: Array) -> None:
@@ -81,7 +83,7 @@ class Index:
         spans = np.diff([*(run.first_row for run in growing), first_row + len(hashes)]).tolist()
         self._merge_last(mergeable_tail(spans, _MOST_ROWS))
         last = self._runs[-1]
-        last.file = self._files.write(f"{last.first_row}-{last.rows}.index", pa.py_buffer(last.words))
+        last.file = self._files.write(f"{last.first_row}-{last.rows}.index", lambda sink: sink.write(last.words))
         last.words = None
 
     def forget_before(self, row: int) -> None:
@@ -133,7 +135,7 @@ def _filter_word(keys: Array, words: int) -> Array:
 
 
 def _filter_bits(keys: Array) -> Array:
-    bits = np.zeros(len(keys), np.uint64)
-    for shift in (ROW_BITS, ROW_BITS + 6, ROW_BITS + 12):
-        bits |= np.uint64(1) << (keys >> np.uint64(shift) & np.uint64(63))
+    """Three bits, each chosen by six bits of the hash."""
+    low = (keys >> np.uint64(ROW_BITS)).view(np.int64)
+    bits: Array = _TWO_BITS.take(low & 0xFFF) | _ONE_BIT.take(low >> 12 & 0x3F)
     return bits

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streameval.core.arrays import Array, pieces
+from streameval.core.arrays import Array, pieces, run_starts
 from streameval.core.batches import Labels, Pairs, Predictions
 from streameval.core.columns import Column, as_mask, distinct_values, lengths_of
 from streameval.core.config import STREAMS
@@ -33,8 +33,10 @@ class Join:
         self._counters, self._slices = counters, slices
 
     def add(self, batch: Predictions | Labels) -> Joined:
-        ids, places = distinct_values(batch.id)
-        hashes = hash_ids(ids)
+        ids, places, hashes = batch.id, np.arange(len(batch)), hash_ids(batch.id)
+        if len(run_starts(np.sort(hashes))) < len(batch):
+            ids, places = distinct_values(batch.id)
+            hashes = hash_ids(ids)
         try:
             found = self.log.find(ids, hashes)
         except TooLarge:

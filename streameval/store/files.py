@@ -1,9 +1,9 @@
 """Files that are written once and never changed, each with a checksum that the checkpoint keeps."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import pyarrow as pa
 from crc32c import crc32c
@@ -12,9 +12,11 @@ from streameval.core.errors import REBUILD_HINT, StateError
 from streameval.store.failures import translated
 from streameval.store.formats import File
 
+Sink: TypeAlias = pa.NativeFile
+
 
 class Files(Protocol):
-    def write(self, name: str, content: pa.Buffer) -> File: ...
+    def write(self, name: str, write_to: Callable[[Sink], None]) -> File: ...
 
     def read(self, file: File) -> pa.Buffer:
         """Raises `StateError` unless the content is what was written."""
@@ -38,18 +40,18 @@ class DiskFiles:
         self._unsynced: set[str] = set()
         self._discarded: list[str] = []
 
-    def write(self, name: str, content: pa.Buffer) -> File:
+    def write(self, name: str, write_to: Callable[[Sink], None]) -> File:
         with translated("write to", self._folder):
             self._folder.mkdir(exist_ok=True)
-            (self._folder / name).write_bytes(content)
+            with pa.OSFile(str(self._folder / name), "wb") as sink:
+                write_to(sink)
+        content = self._mapped(name)
         self._unsynced.add(name)
         return File(name, content.size, crc32c(content))
 
     def read(self, file: File) -> pa.Buffer:
-        """The content is mapped, so it takes no memory that the system cannot take back."""
         self._check_size(file)
-        with translated("read", self._folder), pa.memory_map(str(self._folder / file.name)) as mapped:
-            content = mapped.read_buffer()
+        content = self._mapped(file.name)
         if crc32c(content) != file.crc32c:
             raise self._damaged(file, "does not match its checksum")
         return content
@@ -82,6 +84,11 @@ class DiskFiles:
         self._remove(self._discarded)
         self._discarded = []
 
+    def _mapped(self, name: str) -> pa.Buffer:
+        """A mapped file takes no memory that the system cannot take back."""
+        with translated("read", self._folder), pa.memory_map(str(self._folder / name)) as mapped:
+            return mapped.read_buffer()
+
     def _remove(self, names: Collection[str]) -> None:
         with translated("write to", self._folder):
             for name in names:
@@ -102,9 +109,10 @@ class MemoryFiles:
     def __init__(self) -> None:
         self._contents: dict[str, pa.Buffer] = {}
 
-    def write(self, name: str, content: pa.Buffer) -> File:
-        self._contents[name] = content
-        return File(name, content.size, 0)
+    def write(self, name: str, write_to: Callable[[Sink], None]) -> File:
+        write_to(sink := pa.BufferOutputStream())
+        self._contents[name] = sink.getvalue()
+        return File(name, self._contents[name].size, 0)
 
     def read(self, file: File) -> pa.Buffer:
         return self._contents[file.name]
