@@ -54,7 +54,8 @@ def _large_records(broker: Broker, scale: float) -> Rows:
 
     count, topics = max(int(300 * scale), 2), _topics(broker)
     padded = (b'{"id":%d,"score":0.5,"text":"%s"}' % (n, b"x" * 4_000_000) for n in range(count))
-    broker.send(topics["predictions"], padded, **{"compression.type": "zstd", "message.max.bytes": 5_000_000})
+    settings = {"compression.type": "zstd", "message.max.bytes": 5_000_000, "queue.buffering.max.kbytes": 2_000_000}
+    broker.send(topics["predictions"], padded, **settings)
     yield f"{count} compressed records of 4 MB", _peak_until_ready(broker, topics, count)
 
 
