@@ -15,6 +15,7 @@ NOT_FOUND = -1
 _MOST_ROWS = 1 << 22
 """In a merged run. Merging more would hold up counting for over a few tenths of a second."""
 _ROW_MASK = np.uint64((1 << ROW_BITS) - 1)
+_KEYS_AT_ONCE = 1 << 15
 _KEYS_PER_WORD = 4  # at most about 1% of absent ids pass such a filter
 _ONE_BIT = np.uint64(1) << np.arange(64, dtype=np.uint64)
 _TWO_BITS = (_ONE_BIT[:, None] | _ONE_BIT).ravel()
@@ -121,11 +122,13 @@ def _keys(hashes: Array) -> Array:
 
 def _run_of(first_row: int, rows: int, keys: Array) -> _Run:
     keys.sort()
-    bloom = np.zeros(2 << (len(keys) // _KEYS_PER_WORD // 2).bit_length(), np.uint64)
-    places = _filter_word(keys, len(bloom))
-    starts = run_starts(places)
-    bloom[places[starts]] = np.bitwise_or.reduceat(_filter_bits(keys), starts)
-    return _Run(first_row, rows, len(keys), np.concatenate((keys, bloom)))
+    words = np.append(keys, np.zeros(2 << (len(keys) // _KEYS_PER_WORD // 2).bit_length(), np.uint64))
+    bloom = words[len(keys) :]
+    for some in np.array_split(keys, len(keys) // _KEYS_AT_ONCE + 1):
+        places = _filter_word(some, len(bloom))
+        starts = run_starts(places)
+        bloom[places[starts]] |= np.bitwise_or.reduceat(_filter_bits(some), starts)
+    return _Run(first_row, rows, len(keys), words)
 
 
 def _filter_word(keys: Array, words: int) -> Array:

@@ -13,6 +13,9 @@ TIMEOUT_SECONDS = 5.0
 FETCH_WAIT_MS = 250
 FETCH_MIN_BYTES = 256 << 10
 
+Place = Literal["start", "end", "written"] | Micros
+"""`end` is the end of what may be read. `written` lies past it while a producer's transaction is open."""
+
 
 class Topic(NamedTuple):
     id: str | None
@@ -25,7 +28,7 @@ class Client(Protocol):
     def topics(self, names: list[str]) -> dict[str, Topic]:
         """Those of the topics that exist."""
 
-    def offsets(self, partitions: list[Partition], at: Literal["start", "end"] | Micros) -> dict[Partition, int | None]:
+    def offsets(self, partitions: list[Partition], at: Place) -> dict[Partition, int | None]:
         """At a time, the first offset from then on, or None if there is none."""
 
     def assign(self, offsets: dict[Partition, int]) -> None: ...

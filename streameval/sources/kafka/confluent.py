@@ -6,22 +6,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka import TopicCollection as Topics
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from streameval.core.arrays import run_starts
 from streameval.core.columns import distinct_values
 from streameval.core.config import KafkaConfig
 from streameval.core.errors import ConfigError, Unavailable
-from streameval.core.messages import BATCH_BYTES
-from streameval.core.times import Micros
+from streameval.core.messages import BATCH_BYTES, Headers
 from streameval.sources.kafka import client
-from streameval.sources.kafka.client import TIMEOUT_SECONDS, Topic
+from streameval.sources.kafka.client import TIMEOUT_SECONDS, Place, Topic
 from streameval.sources.kafka.fetch import Fetch, Partition, arrivals_of, envelope_bytes
 
 _quiet = logging.getLogger("librdkafka")
@@ -68,6 +67,7 @@ class ConfluentClient:
         self._with_envelopes = with_envelopes
         self._complaint = ""
         self._records_a_poll = 1
+        self._is_isolated = settings["isolation.level"] == "read_committed"
         settings = settings | {"logger": _quiet, "error_cb": self._note}
         with self._as_unavailable():
             self._consumer = Consumer(settings)
@@ -90,16 +90,21 @@ class ConfluentClient:
             self._admin.poll(0)
         return found
 
-    def offsets(self, partitions: list[Partition], at: Literal["start", "end"] | Micros) -> dict[Partition, int | None]:
-        when = {"start": OFFSET_BEGINNING, "end": OFFSET_END}[at] if isinstance(at, str) else int(at / 1000)
+    def offsets(self, partitions: list[Partition], at: Place) -> dict[Partition, int | None]:
+        """The admin client asks, since on the consumer's connection the question would wait behind a fetch."""
+        ends = {"start": OffsetSpec.earliest, "end": OffsetSpec.latest, "written": OffsetSpec.latest}
+        spec = ends[at]() if isinstance(at, str) else OffsetSpec.for_timestamp(int(at / 1000))
+        level = (
+            IsolationLevel.READ_COMMITTED if self._is_isolated and at != "written" else IsolationLevel.READ_UNCOMMITTED
+        )
         with self._as_unavailable():
-            answers = self._consumer.offsets_for_times(
-                [TopicPartition(*one, when) for one in partitions], TIMEOUT_SECONDS
+            answers = self._admin.list_offsets(
+                {TopicPartition(*one): spec for one in partitions},
+                isolation_level=level,
+                request_timeout=TIMEOUT_SECONDS,
             )
-            for answer in answers:
-                if answer.error:
-                    raise KafkaException(answer.error)
-        return {Partition(one.topic, one.partition): one.offset if one.offset >= 0 else None for one in answers}
+            found = {Partition(one.topic, one.partition): answer.result().offset for one, answer in answers.items()}
+        return {partition: offset if offset >= 0 else None for partition, offset in found.items()}
 
     def assign(self, offsets: dict[Partition, int]) -> None:
         with self._as_unavailable():
@@ -151,7 +156,7 @@ class ConfluentClient:
         whole = Fetch(Partition("", 0), offsets, arrivals_of(timestamps), values)
         if self._with_envelopes:
             keys = pa.array(list(map(Message.key, records)), pa.binary()).take(order)
-            headers = [dict(records[at].headers() or ()) for at in order.tolist()]
+            headers = [_headers(records[at]) for at in order.tolist()]
             whole = replace(whole, keys=keys, headers=headers, envelope_bytes=envelope_bytes(keys, headers))
         fetches = []
         for start, stop in pairwise([*run_starts(partitions[order]).tolist(), len(records)]):
@@ -171,3 +176,10 @@ class ConfluentClient:
             if hasattr(self, "_admin"):
                 self._admin.poll(0)  # delivers the cause of a failed handshake or login
             raise Unavailable("; ".join(filter(None, (error.args[0].str(), self._complaint)))) from None
+
+
+def _headers(record: Any) -> Headers:
+    try:
+        return dict(record.headers() or ())
+    except (UnicodeError, SystemError):  # the library gives none of a record's headers if one's name is not UTF-8
+        return {}

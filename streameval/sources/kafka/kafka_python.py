@@ -1,23 +1,24 @@
 """The client seam on kafka-python."""
 
+import copy
 import logging
 import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from typing import Any
 
 import yaml
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.consumer.fetcher import IsolationLevel
 from kafka.errors import KafkaError
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from streameval.core.config import KafkaConfig
 from streameval.core.errors import ConfigError, Unavailable, nearest
 from streameval.core.messages import BATCH_BYTES
-from streameval.core.times import Micros
 from streameval.sources.kafka import client
-from streameval.sources.kafka.client import Topic
+from streameval.sources.kafka.client import Place, Topic
 from streameval.sources.kafka.fetch import Fetch, Partition
 from streameval.sources.kafka.record_batches import KILOBYTE, RecordBatch, WholeBatches, parse_batches
 
@@ -134,10 +135,12 @@ class KafkaPythonClient:
             ids = {name: cluster.topic_id(name) for name in names}
         return {name: Topic(ids[name] and ids[name].hex, sorted(numbers)) for name, numbers in found.items() if numbers}
 
-    def offsets(self, partitions: list[Partition], at: Literal["start", "end"] | Micros) -> dict[Partition, int | None]:
+    def offsets(self, partitions: list[Partition], at: Place) -> dict[Partition, int | None]:
         theirs = [TopicPartition(*partition) for partition in partitions]
         with _as_unavailable():
-            if isinstance(at, str):
+            if at == "written":
+                found = self._written_offsets(theirs)
+            elif isinstance(at, str):
                 ask = self._consumer.beginning_offsets if at == "start" else self._consumer.end_offsets
                 found = ask(theirs, timeout_ms=_TIMEOUT_MS)
             else:
@@ -177,6 +180,12 @@ class KafkaPythonClient:
     def close(self) -> None:
         with suppress(KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=500)
+
+    def _written_offsets(self, partitions: list[TopicPartition]) -> Any:
+        """The library asks only at its fetcher's own isolation level, so a copy of that asks."""
+        fetcher = copy.copy(self._consumer._fetcher)
+        fetcher._isolation_level = IsolationLevel.READ_UNCOMMITTED
+        return fetcher.end_offsets(partitions, _TIMEOUT_MS)
 
     def _make_network(self, **settings: Any) -> Any:
         self._network = KafkaConsumer.DEFAULT_CONFIG["kafka_client"](**settings)
