@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEV := .venv/bin
 WORKERS ?= 3
 
-.PHONY: demo test lint test-crash test-flink bench docs
+.PHONY: demo test lint test-crash test-flink test-oldest bench docs
 
 demo: .venv-demo/installed
 	.venv-demo/bin/streameval demo $(ARGS)
@@ -21,6 +21,12 @@ test-crash: .venv/installed
 
 test-flink: .venv/installed
 	$(DEV)/pytest -m flink tests/flink $(ARGS)
+
+test-oldest:
+	$(PYTHON) -m venv --clear .cache/oldest
+	sed -nE 's/.*"([A-Za-z0-9_-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > .cache/oldest/floors.txt
+	.cache/oldest/bin/pip install --quiet --disable-pip-version-check -c .cache/oldest/floors.txt -e '.[dev]'
+	.cache/oldest/bin/pytest -n $(WORKERS) --dist loadfile -m "not flink" $(ARGS)
 
 bench: .venv/installed
 	$(DEV)/python -m benchmarks $(ARGS)

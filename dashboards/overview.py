@@ -26,7 +26,7 @@ _now = [
         bad_from=1,
     ),
     stat("Models", "Over the chosen monitors.", f"count({_each('window_pairs')})"),
-    stat("Records accepted", "Predictions and labels together.", f"sum({_accepted})", "rps"),
+    stat("Records accepted", "Predictions and labels together.", f"sum({_accepted})", "recps"),
     stat(
         "Furthest behind",
         "The wall clock minus stream time.",

@@ -44,12 +44,12 @@ _now = [
 ]
 _rejections = rate("rejections_total", _CHOSEN, by=f"{_STREAM}, reason")
 _records = [
-    graph("Accepted", "Usable records.", {_LEGEND: _outcome("accepted")}, "rps"),
+    graph("Accepted", "Usable records.", {_LEGEND: _outcome("accepted")}, "recps"),
     graph(
         "Rejected",
         "By cause. The status page shows where the latest ones are.",
         {"{{stream}} {{reason}}": f"sum by (stream, reason) ({_rejections})"},
-        "rps",
+        "recps",
     ),
     graph(
         "Duplicates and corrections",
@@ -58,7 +58,7 @@ _records = [
             _LEGEND: _outcome("duplicate"),
             "{{monitor}} corrections": rate("label_corrections_total", _CHOSEN, by="monitor"),
         },
-        "rps",
+        "recps",
     ),
     graph(
         "Silence",
@@ -73,7 +73,7 @@ _join = [
         "Matches",
         "Predictions that met their first label.",
         {"{{monitor}}": rate("label_delay_seconds_count", _CHOSEN, by="monitor")},
-        "rps",
+        "recps",
     ),
     graph(
         "Label delay",
@@ -91,7 +91,7 @@ _join = [
         "Never matched",
         "Records forgotten without their other half.",
         {_LEGEND: rate("unmatched_total", _CHOSEN, by=_STREAM)},
-        "rps",
+        "recps",
     ),
 ]
 _daemon = [

@@ -242,6 +242,15 @@ groups:
 
       # ---- The daemon
 
+      - alert: StreamevalMonitorDown
+        expr: count by (job, monitor) (streameval_monitor_up == 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A fault has stopped one monitor, so its models are not watched.
+          runbook: docs/runbook.md#streamevalmonitordown
+          description: '{{ $labels.monitor }} has stopped on {{ $value }} replica(s). The log and the status page give the cause.'
+
       # The highest recent lag is set against the lowest earlier one, so that a lag which only wobbles is not shrinking.
       # `for` outlasts the 7m in which the jump of a restart looks like growth.
       - alert: StreamevalFallingBehind

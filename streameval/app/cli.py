@@ -14,18 +14,17 @@ from rich.progress import Progress
 
 from streameval.app import logs
 from streameval.app.api import OFFLINE_DEFAULTS
-from streameval.app.config.load import load_config, parse_monitor, require_topics
+from streameval.app.config.load import Faults, load_config, parse_monitor, require_topics
 from streameval.app.config.yaml_text import parse_yaml
 from streameval.app.replay import replay as replay_files
 from streameval.app.replay import save_longest_window, why_no_pairs, why_windows_are_empty
 from streameval.app.tuning import tune_for_batches
-from streameval.core.config import Address, Config, MonitorConfig
+from streameval.core.config import Address, Config, MonitorConfig, monitor_name
 from streameval.core.errors import ConfigError, Failure, Rejection, nearest
 from streameval.core.timestamps import read_timestamp
 from streameval.export.as_json import monitor_json
 from streameval.export.prometheus import render
 from streameval.export.table import tables
-from streameval.report.class_names import why_no_class_matches
 from streameval.tasks import TASKS
 
 log = logging.getLogger(__name__)
@@ -66,20 +65,28 @@ def run(
         bool, typer.Option("--rebuild", help="Set all stored state aside, and refill from Kafka.")
     ] = False,
     rebuild_monitor: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Likewise for one monitor.")] = None,
+    drop_waiting: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Accept that this monitor's shorter wait drops records.")
+    ] = None,
 ) -> None:
     """Read predictions and labels from Kafka, and serve their metrics."""
     from streameval.app import daemon
 
     logs.log_to_stderr(with_times=True)
-    daemon.run(_load(config), daemon.stop_on_signals(), rebuild, rebuild_monitor or [])
+    faults: Faults = {}
+    loaded = _load(config, faults)
+    rebuilt, dropping = ([monitor_name(name) for name in names or ()] for names in (rebuild_monitor, drop_waiting))
+    daemon.run(loaded, daemon.stop_on_signals(), rebuild, rebuilt, dropping, faults)
 
 
 @app.command()
 def replay(
     predictions: Annotated[
-        Path, typer.Option(metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet; may be .gz.")
+        list[Path], typer.Option(metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet; may be .gz. Repeatable.")
     ],
-    labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Leave out if the one file holds both.")] = None,
+    labels: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Leave out if the one file holds both.")
+    ] = None,
     config: Annotated[Path | None, typer.Option("--config", "-c", metavar="FILE", help="The config, in YAML.")] = None,
     monitor: MonitorName = None,
     task: Annotated[
@@ -122,17 +129,19 @@ def replay(
             as_of,
             lambda done, total: progress.update(bar, completed=done, total=total, visible=total > _LONG_FILES_BYTES),
         )
-    snapshot = engine.report()
+    snapshot = engine.report(has_read_all=True)
     if output is OutputFormat.table:
         _console().print(*tables(snapshot))
     elif output is OutputFormat.json:
         sys.stdout.buffer.write(msgspec.json.encode(monitor_json(snapshot, with_details=True)) + b"\n")
     else:
         sys.stdout.buffer.write(render(snapshot.samples()))
+    for notice in snapshot.notices:
+        log.warning("%s", notice.text)
     if reason := why_no_pairs(snapshot):
         raise Failure(f"no pair was formed: {reason}")
-    for warning in filter(None, (why_windows_are_empty(snapshot), why_no_class_matches(snapshot))):
-        log.warning("%s", warning)
+    if reason := why_windows_are_empty(snapshot):
+        log.warning("%s", reason)
     if reference:
         save_longest_window(reference, engine)
 
@@ -187,14 +196,14 @@ def _console() -> Console:
     return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
 
 
-def _load(path: Path) -> Config:
-    config = load_config(path)
+def _load(path: Path, faults: Faults | None = None) -> Config:
+    config = load_config(path, faults)
     logs.keep_secret(config)
     return config
 
 
 def _choose(config: Config, name: str | None) -> MonitorConfig:
-    by_name = {monitor.name: monitor for monitor in config.monitors}
+    by_name, name = {monitor.name: monitor for monitor in config.monitors}, name and monitor_name(name)
     if name is None and len(by_name) > 1:
         raise ConfigError(f"the config has several monitors; choose one of {', '.join(by_name)} with --monitor")
     if name is not None and name not in by_name:

@@ -4,6 +4,7 @@ from functools import partial
 
 from streameval.core.config import STREAMS, Config, MonitorConfig
 from streameval.core.plan import Plan
+from streameval.core.times import NEVER, Micros
 from streameval.decode.avro import avro_reader
 from streameval.engine.engine import Engine
 from streameval.engine.joining import Joining
@@ -12,12 +13,12 @@ from streameval.store.store import Store
 from streameval.tasks import make_task
 
 
-def open_engine(config: Config, monitor: MonitorConfig, store: Store) -> Engine:
+def open_engine(config: Config, monitor: MonitorConfig, store: Store, started_at: Micros = NEVER) -> Engine:
     cache_bytes = (config.cache_megabytes << 20) // len(config.monitors)
     if monitor.counts_topic:
         return Engine(monitor, store, partial(Counted, cache_bytes=cache_bytes))
     avro = avro_reader(config.schema_registry, monitor)
-    return Engine(monitor, store, partial(Joining, cache_bytes=cache_bytes, avro=avro))
+    return Engine(monitor, store, partial(Joining, cache_bytes=cache_bytes, avro=avro, started_at=started_at))
 
 
 def needs_envelopes(monitor: MonitorConfig) -> bool:

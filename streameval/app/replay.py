@@ -5,22 +5,20 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from streameval.app.inputs import Files, open_files, progress_of
 from streameval.core.config import STREAMS, MonitorConfig, Stream
-from streameval.core.errors import ConfigError, Failure
+from streameval.core.errors import Failure
 from streameval.core.messages import Delivery
-from streameval.core.plan import Plan
 from streameval.core.snapshot import Snapshot
 from streameval.core.times import END, Micros, iso, wall_clock
 from streameval.engine.driver import drive
 from streameval.engine.engine import Engine
 from streameval.engine.joining import Joining
-from streameval.sources.files import coco
-from streameval.sources.files.record_file import RecordFile
 from streameval.store.files import DiskFiles
 from streameval.store.store import MemoryStore
-from streameval.tasks import AnyTask, make_task
 
 log = logging.getLogger(__name__)
 
@@ -29,21 +27,17 @@ _CACHE_BYTES = 256 << 20
 
 def replay(
     config: MonitorConfig,
-    paths: dict[Stream, Path],
+    paths: dict[Stream, list[Path]],
     at: Micros | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Engine:
     """An engine that has read the files. No id expires until then, so the order of the rows does not matter."""
     with ExitStack() as cleanup:
-        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streameval-"))
-        is_shared, task = paths["predictions"] == paths["labels"], make_task(config)
-        files = {}
-        for stream in STREAMS:
-            files[stream] = RecordFile(paths[stream], Plan(config, task, stream), is_shared)
-            cleanup.callback(files[stream].close)
-        _convert_coco(files, task)
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streameval-")))
+        files = open_files(config, paths, folder, cleanup)
+        is_shared = any(file.is_shared for file in files["labels"])
         joining = partial(Joining, cache_bytes=_CACHE_BYTES, up_to=END if at is None else at, shares_records=is_shared)
-        engine = Engine(config, MemoryStore(DiskFiles(Path(folder))), joining)
+        engine = Engine(config, MemoryStore(DiskFiles(folder / "join")), joining)
 
         def clock() -> Micros:
             return engine.last_arrival(*STREAMS) if at is None else at
@@ -56,12 +50,13 @@ def replay(
         return engine
 
 
-def _abreast(files: dict[Stream, RecordFile], on_progress: Callable[[int, int], None]) -> Iterator[Delivery]:
-    """Both files in step, so that a label usually finds its prediction still in memory."""
-    batches = {stream: file.batches() for stream, file in files.items()}
+def _abreast(files: Files, on_progress: Callable[[int, int], None]) -> Iterator[Delivery]:
+    """Both streams in step, so that a label usually finds its prediction still in memory."""
+    batches = {stream: chain.from_iterable(file.batches() for file in own) for stream, own in files.items()}
 
     def share_read(stream: Stream) -> float:
-        return files[stream].bytes_read / max(files[stream].size, 1) + 0.02 * (stream == "labels")
+        done, total = progress_of(files[stream])
+        return done / max(total, 1) + 0.02 * (stream == "labels")
 
     while batches:
         stream = min(batches, key=share_read)
@@ -69,22 +64,7 @@ def _abreast(files: dict[Stream, RecordFile], on_progress: Callable[[int, int], 
             del batches[stream]
             continue
         yield Delivery([(stream, records)], wall_clock())
-        on_progress(sum(file.bytes_read for file in files.values()), sum(file.size for file in files.values()))
-
-
-def _convert_coco(files: dict[Stream, RecordFile], task: AnyTask) -> None:
-    predictions, labels = files["predictions"], files["labels"]
-    if coco.is_annotations(labels.document):
-        if task.meaning().get("box_format") != "xywh":
-            raise ConfigError(
-                f"{labels.path} is in COCO's format, which needs the task detection and `box_format: xywh`"
-            )
-        detections, labels.document = coco.as_records(predictions.document, labels.document)
-        predictions.document = predictions.document if detections is None else detections
-    elif predictions.document and coco.is_results(predictions.document) and "bbox" in predictions.document[0]:
-        raise Failure(
-            f"{predictions.path} holds COCO results, so --labels must be the annotation file that lists the images"
-        )
+        on_progress(*progress_of(files["predictions"] + files["labels"]))
 
 
 def why_no_pairs(snapshot: Snapshot) -> str | None:

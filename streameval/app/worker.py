@@ -5,20 +5,24 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 
+from streameval.app.clock_guard import ClockCameBack, ClockGuard
+from streameval.app.engines import open_engine
 from streameval.app.refresh import Refresher
 from streameval.core import metrics as m
 from streameval.core.config import STREAMS, Config, MonitorConfig
 from streameval.core.messages import Delivery
 from streameval.core.metrics import Sample
-from streameval.core.times import Micros, wall_clock
+from streameval.core.times import NEVER, Micros, wall_clock
 from streameval.engine.driver import drive
-from streameval.engine.engine import Closed, Engine
+from streameval.engine.engine import Closed
 from streameval.export.board import Board
 from streameval.sources.kafka.client import Client
 from streameval.sources.kafka.fetch import as_messages
 from streameval.sources.kafka.reader import Reader, Start
+from streameval.store.directory import StateDirectory
 from streameval.windows.window import pane_width
 
 log = logging.getLogger(__name__)
@@ -39,25 +43,27 @@ class Worker(threading.Thread):
     """No call to Kafka holds the engine, so another thread can take the last checkpoint wherever this one is stuck."""
 
     def __init__(
-        self, config: Config, engine: Engine, connect: Callable[[], Client], board: Board, stop: threading.Event
+        self,
+        config: Config,
+        monitor: MonitorConfig,
+        directory: StateDirectory,
+        connect: Callable[[], Client],
+        board: Board,
+        stop: threading.Event,
+        may_drop_waiting: bool,
     ) -> None:
-        super().__init__(name=engine.config.name, daemon=True)
-        self._config, self._engine, self._board, self._stopping = config, engine, board, stop
-        monitor = engine.config
-        topics = list(dict.fromkeys(topic for own in monitor.inputs.values() for topic in own))
-        start = start_of(config, monitor)
-        self._reader = Reader(monitor.name, connect, topics, engine.positions, start)
-        # After a crash "the end" would be a later one, so it is stored as soon as it is known.
-        self._unstored_starts = {*topics} - {*engine.positions} if start == "end" else set()
-        self._refresher = Refresher(engine)
-        self._next_checkpoint = time.monotonic() + config.checkpoint_interval.seconds
-        self._is_held = False
-        self.failure: Exception | None = None
+        """Raises if the monitor cannot start."""
+        super().__init__(name=monitor.name, daemon=True)
+        self._config, self._monitor, self._directory = config, monitor, directory
+        self._connect, self._board, self._stopping = connect, board, stop
+        self._may_drop_waiting = may_drop_waiting
+        self._logged_notices: set[str] = set()
+        self.on_failure: Callable[[Exception], None] = lambda error: None
+        self.has_failed = False
         self.heartbeat = time.monotonic()
-        self.is_ready = False
         self.kafka_samples: list[Sample] = []
         self.checkpointed_at = time.time()
-        board.publish(engine.report())
+        self._open()
 
     @property
     def kafka_is_up(self) -> bool:
@@ -66,18 +72,48 @@ class Worker(threading.Thread):
     def run(self) -> None:
         try:
             with suppress(Closed):
-                drive(self._engine, self._deliveries(), self._stream_time, pause=self._pause)
-                self._checkpoint(is_last=True)
+                self._count_until_stopped()
         except Exception as error:
-            self.failure = error
-            self._stopping.set()
+            self.has_failed = True
+            self.on_failure(error)
         finally:
             self._reader.close()
 
     def finish(self) -> None:
-        """Take the last checkpoint, unless it has been taken, or a failure has left the engine in mid-change."""
-        with suppress(Closed):
+        """Take the last checkpoint, unless it has been taken or the monitor has failed."""
+        with closing(self._store), suppress(Closed):
+            if not self.has_failed:
+                self._engine.checkpoint(is_last=True)
+
+    def _open(self) -> None:
+        config, monitor = self._config, self._monitor
+        with ExitStack() as on_error:
+            self._store = on_error.enter_context(closing(self._directory.open(monitor.name)))
+            self._engine = open_engine(config, monitor, self._store, NEVER if self._may_drop_waiting else wall_clock())
+            self._board.publish(self._engine.report())
+            self._clock = ClockGuard(monitor.name, self._directory, self._store)
+            on_error.pop_all()
+        topics = list(dict.fromkeys(topic for own in monitor.inputs.values() for topic in own))
+        start, positions = start_of(config, monitor), self._engine.positions
+        self._reader = Reader(monitor.name, self._connect, topics, positions, start)
+        # After a crash "the end" would be a later one, so it is stored as soon as it is known.
+        self._unstored_starts = {*topics} - {*positions} if start == "end" else set()
+        self._refresher = Refresher(self._engine)
+        self._next_checkpoint = time.monotonic() + config.checkpoint_interval.seconds
+        self._is_held = self.is_ready = False
+
+    def _count_until_stopped(self) -> None:
+        while True:
+            try:
+                drive(self._engine, self._deliveries(), self._stream_time, pause=self._pause)
+                return self._checkpoint(is_last=True)
+            except ClockCameBack as sign:
+                log.warning("%s: %s, which was probably wrong before; going back to the state of then", self.name, sign)
             self._engine.checkpoint(is_last=True)
+            self._reader.close()
+            self._store.close()
+            self._directory.go_back(self.name)
+            self._open()
 
     def _deliveries(self) -> Iterator[Delivery]:
         while self._pause(0):
@@ -85,8 +121,9 @@ class Worker(threading.Thread):
             for name, topics in self._engine.config.inputs.items():
                 if own := [fetch for fetch in fetches if fetch.partition.topic in topics]:
                     batches.append((name, as_messages(own)))
-            positions = self._reader.positions()
-            yield Delivery(batches, wall_clock(), positions)
+            positions, engine = self._reader.positions(), self._engine
+            wall = self._clock.check(fetches, engine.now, engine.last_arrival(*STREAMS), is_live=self.is_ready)
+            yield Delivery(batches, wall, positions)
             if self._unstored_starts & positions.keys():
                 self._checkpoint()
                 self._unstored_starts -= positions.keys()
@@ -123,7 +160,13 @@ class Worker(threading.Thread):
         becomes_ready = not self.is_ready and self._reader.has_read_backlog(counting_held=self._is_held)
         if becomes_ready or self._refresher.is_due:
             is_in_backlog = not (self.is_ready or becomes_ready)
-            self._board.publish(self._refresher.report(is_in_backlog, every_window=becomes_ready))
+            snapshot = self._refresher.report(is_in_backlog, every_window=becomes_ready)
+            notices = self._clock.notices + ([] if is_in_backlog else snapshot.notices)
+            for kind, text in notices:
+                if kind not in self._logged_notices:
+                    log.warning("%s: %s", self.name, text)
+            self._logged_notices = {kind for kind, _ in notices}
+            self._board.publish(replace(snapshot, notices=notices))
             interval = m.CHECKPOINT_INTERVAL(self._config.checkpoint_interval.seconds, monitor=self.name)
             self.kafka_samples = [*self._reader.samples(), interval]
         if becomes_ready:

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.core.arrays import Array, owners_of
-from streameval.core.errors import Rejection
 
 Column: TypeAlias = pa.Array
 Which = Array | slice
@@ -84,7 +83,7 @@ def read_distinct(column: Column, read: Callable[[Any], Any], kind: pa.DataType)
     def attempt(value: Any) -> Any:
         try:
             return read(value)
-        except Rejection:
+        except Exception:  # reading that row by itself then gives the cause
             return None
 
     if column.null_count == len(column):

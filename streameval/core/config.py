@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
@@ -49,6 +50,11 @@ class Section(Struct, kw_only=True, forbid_unknown_fields=True):
 
 def as_list(value: str | list[str] | None) -> list[str]:
     return [value] if isinstance(value, str) else value or []
+
+
+def monitor_name(typed: str) -> str:
+    """An accent is the same whether it was typed with its letter or after it."""
+    return unicodedata.normalize("NFC", typed)
 
 
 class KafkaConfig(Section, kw_only=True):
@@ -167,7 +173,9 @@ class MonitorConfig(Section, kw_only=True):
     max_label_length: Positive = 1024
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"\w[\w .-]{0,63}", self.name):
+        self.name = monitor_name(self.name)
+        letters = "".join(one for one in self.name if not unicodedata.category(one).startswith("M"))
+        if not re.fullmatch(r"\w[\w .-]*", letters) or len(self.name) > 64:
             raise ValueError(
                 "`name` takes up to 64 letters, digits, spaces and _ . - and starts with a letter or digit"
             )

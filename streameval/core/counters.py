@@ -26,6 +26,7 @@ class Counters(Struct):
     corrections: int = 0
     delay_counts: list[int] = field(default_factory=lambda: [0] * (len(DELAY_BUCKETS) + 1))
     delay_seconds: float = 0.0
+    late: dict[str, int] = {}
 
     def count_read(self, stream: Stream, accepted: int, duplicates: int) -> None:
         self.records[stream]["accepted"] += accepted

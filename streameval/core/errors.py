@@ -1,6 +1,7 @@
 """The failures that a user sees as a message, not as a traceback."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 from typing import Literal, get_args
 
@@ -44,3 +45,11 @@ def nearest(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     close = difflib.get_close_matches(word.lower(), names, n=1)
     return f"did you mean `{close[0]}`?" if close else f"expected one of {', '.join(names)}"
+
+
+def as_rejection(error: Exception) -> Rejection:
+    """For a record on which the code itself failed. The error's own text may quote the record, so it is left out."""
+    if isinstance(error, Rejection):
+        return error
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return Rejection(f"caused {type(error).__name__} in {place.name}, line {place.lineno}; please report this")

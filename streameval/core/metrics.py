@@ -155,6 +155,7 @@ RECORDS = _in("records_total", "Records read: accepted, duplicate, skipped or re
 REJECTIONS = _in("rejections_total", "Records rejected, by cause.", "stream", "reason")
 LABEL_CORRECTIONS = _in("label_corrections_total", "Labels that replaced a differing one.")
 UNMATCHED = _in("unmatched_total", "Records forgotten without having found their other half.", "stream")
+LATE_RECORDS = _in("late_records_total", "Records read after ids of their time had been forgotten.", "stream")
 WAITING_RECORDS = _in("waiting_records", "Records that wait for their other half.", "stream")
 LABEL_DELAY = _in("label_delay_seconds", "Time from a prediction to its first label.", kind="histogram")
 LAST_RECORD_TIMESTAMP = _in("last_record_timestamp_seconds", "Latest arrival of a usable record.", "stream")
@@ -171,6 +172,7 @@ SILENCE_LIMIT = _in("silence_limit_seconds", "How long a stream may be silent be
 CHECKPOINT_INTERVAL = _in("checkpoint_interval_seconds", "The configured time between checkpoints.")
 
 _in = _Group("The daemon", ())
+MONITOR_UP = _in("monitor_up", "1 while a monitor runs; 0 once a fault of its own has stopped it.", "monitor")
 KAFKA_UP = _in("kafka_up", "1 while the brokers answer every monitor; else 0.")
 KAFKA_LAG = _in("kafka_lag_records", "Offsets not yet read.", "topic", "partition")
 KAFKA_LOST = _in("kafka_lost_records_total", "Offsets that Kafka deleted before they were read.", "topic", "partition")

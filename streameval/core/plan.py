@@ -35,13 +35,17 @@ class Plan:
             FieldPath(text): [name for one in as_list(allowed) for name in names_meant_by(one)]
             for text, allowed in keys.where.items()
         }
-        every_path = [*(path for paths in self.paths.values() for path in paths), *self.where]
+        own = {name: FieldPath(as_list(keys.fields.get(name, name))[0]) for name in keys.constants}
+        self.overruled_paths = {name: path for name, path in own.items() if self.kinds[name] == "name"}
+        """Where a record would have its own value for a constant."""
+        read = [path for paths in self.paths.values() for path in paths]
+        every_path = [*read, *self.where, *self.overruled_paths.values()]
         self.distinct_paths = list({path.text: path for path in every_path}.values())
         self.needs_envelope = not self.is_plain or any(path.source != "value" for path in every_path)
 
     def is_read_as_name(self, path: FieldPath) -> bool:
         named = [one for field, paths in self.paths.items() if self.kinds[field] == "name" for one in paths]
-        return any(one.text == path.text for one in (*named, *self.where))
+        return any(one.text == path.text for one in (*named, *self.where, *self.overruled_paths.values()))
 
     @property
     def top_level_names(self) -> set[str]:

@@ -21,6 +21,13 @@ class RejectionNote(NamedTuple):
         return f"{self.where}: {f'`{self.field}`' if self.field else 'the record'} {self.cause} ({self.reason})"
 
 
+class Notice(NamedTuple):
+    """A sign that the config misreads the data. Its text names the likely mend, and quotes no id."""
+
+    kind: str
+    text: str
+
+
 class Interval(NamedTuple):
     """A figure and its 95% interval."""
 
@@ -43,6 +50,7 @@ class WindowReport:
     samples: list[Sample]
     models: dict[str, ModelReport]
     comparisons: list[dict[str, Any]]
+    notices: list[Notice]
 
     @property
     def pairs(self) -> int:
@@ -57,6 +65,7 @@ class Snapshot:
     windows: list[WindowReport]
     stream_samples: list[Sample]
     rejections: list[RejectionNote]
+    notices: list[Notice]
 
     @property
     def monitor(self) -> str:

@@ -62,6 +62,11 @@ def name(value: Any, field: str, limit: int) -> str:
     return unicodedata.normalize("NFC", text)  # an accent is the same whether stored with its letter or after it
 
 
+def tidy(text: str) -> str:
+    """A name that becomes a label: without spaces around it, as a CSV cell is, and with any NUL made visible."""
+    return text.strip().replace("\0", "\N{SYMBOL FOR NULL}")
+
+
 def names_meant_by(configured: str) -> list[str]:
     """The config does not say whether its 1.0 or True is text, so it stands for the number or boolean too."""
     text = unicodedata.normalize("NFC", configured)

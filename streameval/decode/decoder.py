@@ -1,5 +1,8 @@
 """One stream's raw values to a batch of predictions or labels. Every record ends up usable, skipped or rejected."""
 
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +20,7 @@ from streameval.core.plan import Plan
 from streameval.core.readable import Readable
 from streameval.core.times import END, MAX_CLOCK_SKEW, Micros
 from streameval.core.timestamps import read_timestamp, read_timestamps
-from streameval.core.values import absent, name
+from streameval.core.values import absent, name, tidy
 from streameval.decode.extract import AvroReader, Extractor
 from streameval.decode.extracted import Extracted, Part, Values, as_column
 from streameval.decode.ids import read_ids
@@ -40,6 +43,8 @@ class Decoder:
         self.plan = Plan(config, task, stream)
         self.extractor = Extractor(config, self.plan, avro)
         self._config, self._task, self._stream = config, task, stream
+        self.overruled: Counter[str] = Counter()
+        """For each of the `constants`, the records that had another value of their own."""
 
     def decode(self, extracted: Extracted, wall: Micros) -> Decoded:
         skipped, rejected = extracted.skipped, list(extracted.rejected)
@@ -67,14 +72,13 @@ class Decoder:
         id_parts = [part.columns[path.text] for path in self.plan.paths.get("id", [])] or [self._values(part, "id")]
         ids = read_ids(id_parts, config.max_label_length, verdicts)
         times, arrivals = self._times(part, records, wall, verdicts)
-        columns = [as_column(values) for values in payload_values]
-        are_plain = all(column is not None for column in columns)
+        self._count_overruled(part, verdicts)
         if self._stream == "labels":
-            whole = task.read_labels(*columns) if are_plain else None
+            whole = _read_whole(task.read_labels, payload_values)
             return Labels(ids, times, arrivals, verdicts.completed(whole, pa.binary(), self._label, *payload_values))
         models = self._names(part, "model", DEFAULT_MODEL, verdicts)
         slices = {field: self._names(part, field, MISSING, verdicts) for field in config.slices}
-        whole = task.read_predictions(*columns) if are_plain else None
+        whole = _read_whole(task.read_predictions, payload_values)
         payloads = verdicts.completed(whole, pa.binary(), task.read_prediction, *payload_values)
         return Predictions(ids, times, arrivals, payloads, models, slices)
 
@@ -83,6 +87,12 @@ class Decoder:
             return [self.plan.constants[field]] * len(part.origins)
         return part.columns[self.plan.paths[field][0].text]
 
+    def _count_overruled(self, part: Part, verdicts: Verdicts) -> None:
+        for field, path in self.plan.overruled_paths.items():
+            differs = partial(_differs, self.plan.constants[field])
+            is_overruled = as_mask(_read_repeating(part.columns[path.text], differs, pa.bool_(), verdicts))
+            self.overruled[field] += int((is_overruled & verdicts.is_usable).sum())
+
     def _apply_where(self, part: Part, verdicts: Verdicts) -> None:
         for path, allowed in self.plan.where.items():
             holds = _read_repeating(part.columns[path.text], partial(self._is_among, allowed), pa.bool_(), verdicts)
@@ -90,9 +100,10 @@ class Decoder:
 
     def _is_among(self, allowed: list[str], value: Any) -> bool:
         try:
-            return not allowed if absent(value) else name(value, "", self._config.max_label_length) in allowed
+            text = None if absent(value) else name(value, "", self._config.max_label_length)
         except Rejection:
             return False
+        return not allowed if text is None else text in allowed or text.strip() in allowed
 
     def _label(self, value: Any) -> bytes:
         if value is UNSET:
@@ -101,7 +112,7 @@ class Decoder:
 
     def _names(self, part: Part, field: str, default: str, verdicts: Verdicts) -> Column:
         def read(value: Any) -> str:
-            return default if absent(value) else name(value, field, self._config.max_label_length) or default
+            return default if absent(value) else tidy(name(value, field, self._config.max_label_length)) or default
 
         return _read_repeating(self._values(part, field), read, pa.string(), verdicts)
 
@@ -128,6 +139,22 @@ class Decoder:
         if rejection.reason == "missing_field" and (likely := self.extractor.likely_format(records, origin)):
             cause += f"; the record looks like `format: {likely}`"
         return Rejected(origin, Rejection(cause, self.plan.spelled(rejection.field), rejection.reason))
+
+
+def _read_whole(read: Callable[..., Column | None], values: list[Values]) -> Column | None:
+    """None if the rows must be read one by one, which also finds any that the task fails on."""
+    columns = [as_column(one) for one in values]
+    with suppress(Exception):
+        return read(*columns) if all(column is not None for column in columns) else None
+    return None
+
+
+def _differs(constant: Any, value: Any) -> bool:
+    def plain(one: Any) -> str:
+        text = str(one).strip().lower().removesuffix(".0")
+        return {"true": "1", "false": "0"}.get(text, text)
+
+    return not absent(value) and plain(value) != plain(constant)
 
 
 def _read_repeating(values: Values, read: Any, kind: pa.DataType, verdicts: Verdicts) -> Column:

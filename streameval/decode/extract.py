@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
-from streameval.core.errors import Rejection
+from streameval.core.errors import Rejection, Unavailable, as_rejection
 from streameval.core.json_text import parse_json
 from streameval.core.messages import Documents, Headers, Messages, Records, Rejected, Table
 from streameval.core.paths import FieldPath
@@ -90,8 +90,10 @@ class Extractor:
                 for path in outside:
                     for document in documents:
                         document[path.text] = self._find_outside(path, messages, at)
-            except Rejection as rejection:
-                result.rejected.append(Rejected(at, rejection))
+            except Unavailable:
+                raise
+            except Exception as error:
+                result.rejected.append(Rejected(at, as_rejection(error)))
                 continue
             result.skipped += not documents
             found += documents

@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 
-from streameval.core.messages import Records, Rejected
+from streameval.core.messages import Locator, Rejected
 from streameval.core.snapshot import RejectionNote
 from streameval.core.times import MINUTE, NEVER, SECOND, Micros
 
@@ -18,14 +18,16 @@ class RejectionLog:
         self.latest: deque[RejectionNote] = deque(maxlen=_LINES_PER_MINUTE)
         self._minute: Micros = NEVER
         self._in_minute = 0
+        self.last_wall: Micros = 0
 
-    def add(self, stream: str, rejected: list[Rejected], records: Records, wall: Micros) -> None:
+    def add(self, stream: str, rejected: list[Rejected], locate: Locator, wall: Micros) -> None:
+        self.last_wall = wall
         if wall >= self._minute + MINUTE:
             self._minute, self._in_minute = wall, 0
         for position, (at, rejection) in enumerate(rejected):
             self._in_minute += 1
             if self._in_minute <= _LINES_PER_MINUTE or position >= len(rejected) - _LINES_PER_MINUTE:
-                where = records.locate(at)
+                where = locate(at)
                 note = RejectionNote(wall / SECOND, stream, where, rejection.field, rejection.reason, rejection.cause)
                 self.latest.append(note)
                 if self._in_minute <= _LINES_PER_MINUTE:

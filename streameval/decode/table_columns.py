@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import UNSET
 
 from streameval.core.columns import Column
+from streameval.core.errors import Failure
 from streameval.core.paths import FieldPath
 from streameval.core.plan import Plan
 from streameval.decode.extracted import Part, Values
@@ -27,7 +29,7 @@ def table_part(table: pa.RecordBatch, plan: Plan) -> Part:
         elif (plain := _as_plain(column)) is not None and not (path.text == label and column.null_count):
             columns[path.text] = plain
         else:
-            columns[path.text] = _as_values(column)
+            columns[path.text] = _as_values(column, path)
     return Part(columns, np.arange(len(table)))
 
 
@@ -46,12 +48,25 @@ def _as_plain(column: Column) -> Column | None:
 
 
 def _found_in_rows(table: pa.RecordBatch, path: FieldPath) -> list[Any]:
-    top = str(path.steps[0])
-    return [UNSET if value is None else path.find({top: value}) for value in _as_values(table.column(top))]
+    """Structs are followed in Arrow, so that their other members, which Python may have no type for, stay unread."""
+    column, steps = table.column(str(path.steps[0])), path.steps[1:]
+    while steps and pa.types.is_struct(column.type):
+        if steps[0] not in column.type.names:
+            return [UNSET] * len(column)
+        column, steps = pc.struct_field(column, [steps[0]]), steps[1:]
+    rest = path.steps[: len(path.steps) - len(steps)]
+    return [UNSET if value is None and steps else path.find(_nested(rest, value)) for value in _as_values(column, path)]
 
 
-def _as_values(column: Column) -> list[Any]:
+def _nested(steps: list[str | int], value: Any) -> Any:
+    return {steps[0]: _nested(steps[1:], value)} if steps else value
+
+
+def _as_values(column: Column, path: FieldPath) -> list[Any]:
     if pa.types.is_timestamp(column.type):  # Python's datetime holds no nanoseconds
         column = column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False).cast(pa.timestamp("us"))
-    values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
+    try:
+        values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
+    except (ValueError, OverflowError):
+        raise Failure(f"the column `{path.text}` has values of type {column.type} that cannot be read") from None
     return values

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streameval.core.arrays import Array
 from streameval.core.columns import Column, as_mask
-from streameval.core.errors import Rejection
+from streameval.core.errors import Rejection, as_rejection
 from streameval.decode.extracted import Values, values_at
 
 
@@ -32,8 +32,8 @@ class Verdicts:
         for row, *values in zip(rows.tolist(), *(values_at(column, rows) for column in columns), strict=True):
             try:
                 results.append(read(*values))
-            except Rejection as rejection:
-                self.reject(row, rejection)
+            except Exception as error:
+                self.reject(row, as_rejection(error))
                 results.append(None)
         return results
 

@@ -8,6 +8,9 @@ from streameval.core.times import Micros
 from streameval.store.formats import Settings
 from streameval.tasks import AnyTask
 
+_UNSTORED = {"box_units": "pixels"}
+"""What state that lacks a key was counted under."""
+
 
 def settings_of(config: MonitorConfig, task: AnyTask) -> Settings:
     ids = {f"{s}.fields.id": " + ".join(as_list(config.stream(s).fields.get("id", "id"))) for s in STREAMS}
@@ -17,7 +20,9 @@ def settings_of(config: MonitorConfig, task: AnyTask) -> Settings:
         "default_label": None if config.default_label is None else task.read_label(config.default_label),
     }
     windows = [window.micros for window in config.windows]
-    return Settings({"task": config.task} | ids | task.meaning(), pairing | task.counting(), windows, config.slices)
+    return Settings(
+        {"task": config.task} | ids | task.meaning(), pairing | task.counting(), windows, config.slices, config.memory
+    )
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ def compare_settings(old: Settings, new: Settings, monitor: str) -> Edit:
                 f"Change it back, or start afresh with `--rebuild` (all monitors) or `--rebuild-monitor {monitor}`"
             )
     return Edit(
-        [key for key, value in new.counting.items() if old.counting.get(key, value) != value],
+        [key for key, value in new.counting.items() if (_UNSTORED | old.counting).get(key, value) != value],
         [length for length in new.windows if length not in old.windows],
         [length for length in old.windows if length not in new.windows],
         [field for field in new.slices if field not in old.slices],

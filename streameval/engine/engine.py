@@ -19,6 +19,7 @@ from streameval.engine import checkpoint
 from streameval.engine.edits import compare_settings
 from streameval.engine.filler import Filler
 from streameval.engine.joining import Joining
+from streameval.report.notices import gather_notices
 from streameval.report.reference import load_reference, save_reference
 from streameval.report.reporter import Reporter
 from streameval.report.stream import report_stream
@@ -26,7 +27,9 @@ from streameval.store import formats
 from streameval.store.store import Store
 from streameval.windows.panes import Panes
 from streameval.windows.series import MAX_SLICE_FIELDS
-from streameval.windows.window import PANES_PER_WINDOW, Window
+from streameval.windows.window import Window
+
+_LEAST_FOR_A_NOTICE = 100
 
 MakeFiller = Callable[[MonitorConfig, Store, checkpoint.State], Filler]
 
@@ -42,8 +45,11 @@ class Engine:
         self.config, self._store = config, store
         self._lock, self._is_closed = threading.Lock(), False
         self._state = state = checkpoint.load_state(store)
+        classes_shown = state.classes.shown
         self._filler = filler = make_filler(config, store, state)
         edit = compare_settings(state.settings or filler.settings, filler.settings, config.name)
+        if 0 < classes_shown < state.classes.size - 1:
+            edit.changed_keys.append("max_classes")
         if len({*state.series.slices, *config.slices}) > MAX_SLICE_FIELDS:
             raise StateError(f"monitor {config.name} has had over {MAX_SLICE_FIELDS} slice fields; use `--rebuild`")
         self._reporter = Reporter(config, load_reference(config, filler.task.reference_settings()))
@@ -119,16 +125,19 @@ class Engine:
         with self._changing():
             self._panes.flush()
 
-    def report(self, may_be_stale: Collection[str] = ()) -> Snapshot:
+    def report(self, may_be_stale: Collection[str] = (), has_read_all: bool = False) -> Snapshot:
         """The windows named may keep their last report."""
+        least = 1 if has_read_all else _LEAST_FOR_A_NOTICE
         with self._changing():
             self._panes.flush()
             state, task = self._state, self._filler.task.frozen()
-            windows = self._reporter.report(task, self._panes.summaries(may_be_stale), state.series.names())
+            names = state.series.names()
+            windows = self._reporter.report(task, self._panes.summaries(may_be_stale), names, least)
+            notices = [*self._filler.notices(least), *gather_notices(self.config, windows, names.values(), least)]
             overflows = state.series.overflows() | {"max_classes": state.classes.overflows}
             usual = report_stream(self.config, state.counters, overflows, state.clock.last_arrival, state.now)
             stream, rejections = self._filler.stream_samples(usual), list(self._filler.rejections.latest)
-            return Snapshot(self.config, state.now, task.headline(), windows, stream, rejections)
+            return Snapshot(self.config, state.now, task.headline(), windows, stream, rejections, notices)
 
     def save_reference(self, path: Path) -> None:
         """Each model's profile over the longest window."""
@@ -143,12 +152,6 @@ class Engine:
         compare_settings(
             checkpoint.state_of(stored).settings or self._filler.settings, self._filler.settings, self.config.name
         )
-
-    def size_when_full(self) -> tuple[int, int]:
-        """Its series, and the bytes that its windows would take if each pane held all that has been read."""
-        self.flush()
-        panes = sum(PANES_PER_WINDOW + 1 if window.is_timed else 1 for window in self._panes.windows)
-        return len(self._state.series.latest), panes * max(window.summary().nbytes for window in self._panes.windows)
 
     @contextmanager
     def _changing(self, then_close: bool = False) -> Iterator[None]:

@@ -1,12 +1,13 @@
 """The seam between the engine and its two ways of filling the panes: the join, and the counts that Flink makes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from streameval.core.config import MonitorConfig
 from streameval.core.messages import Records
 from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
 from streameval.core.times import Micros
 from streameval.decode.rejections import RejectionLog
 from streameval.engine.checkpoint import State
@@ -52,3 +53,7 @@ class Filler(ABC):
 
     def stream_samples(self, usual: list[Sample]) -> list[Sample]:
         return usual
+
+    def notices(self, least: int) -> Iterator[Notice]:
+        """Signs that the config misreads the streams. An absence is one only in `least` records or more."""
+        return iter(())

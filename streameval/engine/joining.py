@@ -1,11 +1,14 @@
 """Filling the panes from predictions and labels: decode, then join."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from streameval.core.batches import Labels, Predictions
+from streameval.core.batches import Labels, Pairs, Predictions
 from streameval.core.config import STREAMS, MonitorConfig, Stream
+from streameval.core.errors import Rejection
 from streameval.core.messages import Records, Rejected
-from streameval.core.times import END, Micros
+from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
+from streameval.core.times import END, HOUR, NEVER, Micros, iso
 from streameval.decode.decoder import Decoder
 from streameval.decode.extract import AvroReader
 from streameval.decode.extracted import Extracted
@@ -13,9 +16,10 @@ from streameval.engine import migration
 from streameval.engine.checkpoint import State
 from streameval.engine.edits import Edit, settings_of
 from streameval.engine.filler import Filler
-from streameval.engine.recount import apply_edit
+from streameval.engine.recount import apply_edit, refuse_dropping
 from streameval.join.entry_log import EntryLog
 from streameval.join.join import Join
+from streameval.join.mismatch import RecentIds
 from streameval.join.rules import Rules
 from streameval.store.formats import entry_schema
 from streameval.store.store import Change, Store
@@ -35,8 +39,12 @@ class Joining(Filler):
         avro: AvroReader | None = None,
         up_to: Micros = END,
         shares_records: bool = False,
+        started_at: Micros = NEVER,
     ) -> None:
-        """Records timed after `up_to` are passed over. `shares_records` says that each is offered to both streams."""
+        """Records timed after `up_to` are passed over. `shares_records` says that each is offered to both streams.
+
+        An edit is refused if it would drop records that still wait at `started_at`.
+        """
         super().__init__(config, store, state)
         self.task = make_task(config, state.classes)
         self.settings = settings_of(config, self.task)
@@ -47,11 +55,17 @@ class Joining(Filler):
         schema = entry_schema(list(dict.fromkeys([*state.series.slices, *config.slices])))
         log = EntryLog(store.files, state.join, schema, min(cache_bytes // 4, _MOST_UNSEALED_BYTES))
         self._join = Join(rules, log, state.counters, config.slices, state.join.settled_to)
-        self._may_hold_old_keys = True
+        self._may_hold_old_keys, self._started_at = True, started_at
+        self._recent_ids = RecentIds()
+        self._late_at: Micros = NEVER
+        self._reported_accepted = self._accepted()
 
     def restore(self, panes: Panes, edit: Edit) -> None:
+        panes.on_fault = self._reject_counted
         if self.state.version == 1:
             migration.move_entries(self.config.name, self.config.task, self.store, self.state, self._join, panes)
+        if (before := self.state.settings) and self._started_at > NEVER:
+            refuse_dropping(self.config, before, self._join, self.state.now, self._started_at)
         apply_edit(self.config.name, edit, panes, self._join.recount(self.state.now))
 
     def prepare(self, name: str, records: Records) -> Extracted:
@@ -63,9 +77,13 @@ class Joining(Filler):
         faults = [one for one in rejected if not self._is_of_other_stream(stream, one)]
         self.state.counters.records[stream]["skipped"] += skipped + len(rejected) - len(faults)
         self.state.counters.count_rejected(stream, [rejection.reason for _, rejection in faults])
-        self.rejections.add(stream, faults, prepared.records, wall)
+        self.rejections.add(stream, faults, prepared.records.locate, wall)
         if batch := usable and self._in_time(usable):
             self.state.clock.observe(self.config, stream, batch.arrival)
+            self._recent_ids.add(stream, batch.id)
+            if late := int((batch.arrival <= self._join.log.forgotten_to).sum()):
+                self.state.counters.late[stream] = self.state.counters.late.get(stream, 0) + late
+                self._late_at = self.state.now
             for joined in self._join.add(batch):
                 panes.add(joined)
 
@@ -82,6 +100,37 @@ class Joining(Filler):
         if self._may_hold_old_keys:
             migration.drop_old_keys(self.store)
             self._may_hold_old_keys = False
+
+    def stream_samples(self, usual: list[Sample]) -> list[Sample]:
+        self._reported_accepted = self._accepted()
+        return usual
+
+    def notices(self, least: int) -> Iterator[Notice]:
+        yield from self._recent_ids.notices(self.state.counters, least)
+        for stream, decoder in self._decoders.items():
+            for field in +decoder.overruled:
+                text = f"{stream}.constants overrules another `{field}` that records have; remove it, or use `where`"
+                yield Notice(f"constant {stream} {field}", text)
+        if self._late_at > self.state.now - HOUR:
+            yield Notice(
+                "late",
+                "records came too late to count rightly, since the ids of their time had been forgotten. If their "
+                "topics hold history, start once with --rebuild-monitor; if they are often delayed, raise `lateness`",
+            )
+
+    def _accepted(self) -> dict[Stream, int]:
+        return {stream: self.state.counters.records[stream]["accepted"] for stream in STREAMS}
+
+    def _reject_counted(self, row: Predictions | Pairs, fault: Rejection) -> None:
+        """For a record that was accepted, and that the task then failed on. For a pair, the label is rejected."""
+        if isinstance(row, Pairs) and row.sign[0] < 0:
+            return
+        stream: Stream = "labels" if isinstance(row, Pairs) else "predictions"
+        if self._accepted()[stream] > self._reported_accepted[stream]:  # a counter must never be seen to fall
+            self.state.counters.records[stream]["accepted"] -= 1
+        self.state.counters.count_rejected(stream, [fault.reason])
+        where = f"a record timed {iso(row.time[0])}" if row.time[0] < END else "a record without a time"
+        self.rejections.add(stream, [Rejected(0, fault)], lambda _: where, self.rejections.last_wall)
 
     def _in_time(self, batch: Predictions | Labels) -> Predictions | Labels:
         is_wanted = (batch.time <= self._up_to) | (batch.time == END)

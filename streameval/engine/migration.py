@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from streameval.core.arrays import starts_of
 from streameval.core.messages import BATCH_BYTES
+from streameval.decode.ids import with_plain_uuids
 from streameval.engine.checkpoint import State
 from streameval.join.entries import Entries, Grouped, records_of, slice_columns
-from streameval.join.hashing import hash_ids
 from streameval.join.join import Join
 from streameval.store import version_1
 from streameval.store.store import Store
@@ -32,7 +32,8 @@ def move_entries(monitor: str, task: str, store: Store, state: State, join: Join
         settled_to = np.array([entry.settled_at for entry in stored.values()]) - join.rules.wait
         for pairs in join.settle(entries, settled_to[entries.predictions.owner], join.settled_to):
             panes.add(pairs)
-        join.log.append(entries, hash_ids(entries.id), np.zeros(0, np.int64))
+        for pairs in join.adopt(entries):
+            panes.add(pairs)
 
 
 def drop_old_keys(store: Store) -> None:
@@ -42,12 +43,16 @@ def drop_old_keys(store: Store) -> None:
 
 
 def _in_batches(store: Store) -> Iterator[dict[str, version_1.Entry]]:
-    batch, total = {}, 0
+    """No batch has two ids that differ only in their capitals, since two spellings of a UUID are now one id."""
+    batch: dict[str, version_1.Entry] = {}
+    folded: set[str] = set()
+    total = 0
     for key, entry, size in version_1.entries(store):
-        batch[key], total = entry, total + size
-        if total >= BATCH_BYTES // 2:
+        if total >= BATCH_BYTES // 2 or ("-" in key and key.lower() in folded):
             yield batch
-            batch, total = {}, 0
+            batch, folded, total = {}, set(), 0
+        batch[key], total = entry, total + size
+        folded.add(key.lower())
     if batch:
         yield batch
 
@@ -73,7 +78,7 @@ def _as_entries(stored: dict[str, version_1.Entry], task: str, slice_fields: lis
     }
     return Entries.of(
         schema,
-        pa.array(list(stored), pa.string()),
+        with_plain_uuids(pa.array(list(stored), pa.string())),
         np.array([entry.arrival for entry in entries], float),
         Grouped(
             records_of(schema, "predictions", prediction_columns),

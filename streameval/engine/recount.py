@@ -1,16 +1,37 @@
 """Bringing the panes into line with an edited config, from the records that the join still holds."""
 
 import logging
+import math
+from dataclasses import replace
 
+from streameval.core.config import MonitorConfig
+from streameval.core.errors import StateError
+from streameval.core.times import SECOND, Micros, spell
 from streameval.engine.edits import Edit
-from streameval.join.join import Joined
+from streameval.join.join import Join, Joined
 from streameval.stats.summary import PAIRS, WHOLE_SERIES, Summary
+from streameval.store.formats import Settings
 from streameval.windows.panes import Panes
 from streameval.windows.window import Window
 
 log = logging.getLogger(__name__)
 
 _ALL_SERIES = (1 << 32) - 1
+
+
+def refuse_dropping(config: MonitorConfig, before: Settings, join: Join, now: Micros, wall: Micros) -> None:
+    """A slip such as 7m for 7d would forget nearly every waiting record at once, and for good."""
+    wait = before.counting["label_wait"] * SECOND
+    memory = wait + config.lateness.micros if before.memory is None else before.memory
+    if config.memory < memory:
+        rules = replace(join.rules, wait=wait, memory=memory, default_label=before.counting["default_label"])
+        if dropped := join.waiting_between(wall - memory, wall - config.memory, rules, now):
+            was = "without end" if math.isinf(memory) else spell(memory)
+            raise StateError(
+                f"monitor {config.name}: label_wait plus lateness was {was} and is now {spell(config.memory)}, which "
+                f"would drop {dropped:,} waiting records. Change it back, or confirm by starting once with "
+                f"`--drop-waiting {config.name}`"
+            )
 
 
 def apply_edit(monitor: str, edit: Edit, panes: Panes, recounted_batches: Joined) -> None:

@@ -27,8 +27,15 @@ def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, An
             {"window": window.name} | comparison for window in snapshot.windows for comparison in window.comparisons
         ],
         "rejections": [note._asdict() for note in snapshot.rejections],
+        "warnings": [notice.text for notice in snapshot.notices],
     }
     return document | {"details": details_json(snapshot)} if with_details else document
+
+
+def stopped_json(monitor: str, cause: str) -> dict[str, Any]:
+    """The same keys, for a monitor that has no figures."""
+    lists = ("windows", "headline", "samples", "intervals", "comparisons", "rejections", "warnings")
+    return {"monitor": monitor, "task": None, "time": None, "stopped": cause} | {key: [] for key in lists}
 
 
 def details_json(snapshot: Snapshot, window: str | None = None, model: str | None = None) -> list[dict[str, Any]]:

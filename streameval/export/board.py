@@ -25,6 +25,8 @@ class Board:
         self._trends: dict[str, deque[tuple[Micros, list[Sample]]]] = {
             name: deque(maxlen=_TREND_POINTS) for name in self._snapshots
         }
+        self.stopped: dict[str, str] = {}
+        """The cause, for each monitor that a fault has stopped."""
         self.daemon_samples: Callable[[], list[Sample]] = list
         self.why_unhealthy: Callable[[], str | None] = lambda: None
         self.why_not_ready: Callable[[], str | None] = lambda: None
@@ -43,6 +45,10 @@ class Board:
                 s for s in candidates if any(s.metric is one and labels <= s.labels.items() for one, labels in wanted)
             ]
             trend.append((snapshot.time, points))
+
+    def stop(self, monitor: str, cause: str) -> None:
+        """Its figures go, since they would never change again."""
+        self._snapshots[monitor], self.stopped = None, self.stopped | {monitor: cause}
 
     @property
     def snapshots(self) -> dict[str, Snapshot]:

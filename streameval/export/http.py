@@ -15,7 +15,7 @@ from aiohttp import web
 from streameval.core.config import Address, HttpConfig
 from streameval.core.errors import ConfigError, Failure
 from streameval.core.snapshot import Snapshot
-from streameval.export.as_json import concerns_json, details_json, monitor_json, sample_json
+from streameval.export.as_json import concerns_json, details_json, monitor_json, sample_json, stopped_json
 from streameval.export.board import Board
 from streameval.export.prometheus import CONTENT_TYPE
 from streameval.export.sending import Sender
@@ -73,7 +73,7 @@ class Server:
         app.router.add_get("/-/healthy", _probe(lambda: board.why_unhealthy()))
         app.router.add_get("/-/ready", _probe(lambda: board.why_not_ready()))
         app.router.add_get("/api/v1/monitors", self._json(self._monitors))
-        app.router.add_get("/api/v1/monitors/{name}", self._json(lambda request: monitor_json(self._snapshot(request))))
+        app.router.add_get("/api/v1/monitors/{name}", self._json(self._monitor))
         app.router.add_get("/api/v1/monitors/{name}/details", self._json(self._details))
         app.router.add_get("/api/v1/monitors/{name}/trends", self._json(self._trends))
         for route, (name, content_type) in _PAGE.items():
@@ -108,15 +108,22 @@ class Server:
 
     def _snapshot(self, request: web.Request) -> Snapshot:
         snapshot = self._board.snapshots.get(request.match_info["name"])
+        if cause := self._board.stopped.get(request.match_info["name"]):
+            raise web.HTTPServiceUnavailable(text=f"this monitor has stopped: {cause}\n")
         if snapshot is None:
             raise web.HTTPNotFound(text="no such monitor; see /api/v1/monitors\n")
         return snapshot
+
+    def _monitor(self, request: web.Request) -> Any:
+        cause = self._board.stopped.get(name := request.match_info["name"])
+        return stopped_json(name, cause) if cause else monitor_json(self._snapshot(request))
 
     def _monitors(self, request: web.Request) -> Any:
         why_not_ready = self._board.why_not_ready()
         return {
             "monitors": [{"name": name, "task": one.config.task} for name, one in self._board.snapshots.items()],
             "concerns": {name: concerns_json(one) for name, one in self._board.snapshots.items()},
+            "stopped": self._board.stopped,
             "ready": why_not_ready is None,
             "why_not_ready": why_not_ready,
             "samples": [sample_json(sample) for sample in self._board.daemon_samples()],

@@ -28,7 +28,7 @@ from streameval.windows.panes import Panes
 
 _DELAY_NAMES = [f"delay/{edge}" for edge in (*DELAY_BUCKETS, "inf")]
 _COUNTER_NAMES = {f"{stream}/{name}" for stream in STREAMS for name in (*OUTCOMES, *REASONS, "correction")}
-_UNKNOWN_TO_SQL = (m.WAITING_RECORDS, m.UNMATCHED)
+_UNKNOWN_TO_SQL = (m.WAITING_RECORDS, m.UNMATCHED, m.LATE_RECORDS)
 _CELLS_PER_STEP = 50_000
 
 
@@ -44,7 +44,7 @@ class Counted(Filler):
 
     def restore(self, panes: Panes, edit: Edit) -> None:
         """The stored cells are all that the panes hold, so a new window is filled as far back as the longest was."""
-        if edit.added_windows:
+        if edit.needs_recount:
             for window in panes.windows:
                 window.clear()
             stored = self._last.stored_cells()
@@ -107,7 +107,7 @@ class Counted(Filler):
     def _reject(self, rejected: list[Rejected], messages: Messages, wall: Micros) -> None:
         for _, rejection in rejected:
             self.state.counters.rejections.setdefault(COUNTS, dict.fromkeys(REASONS, 0))[rejection.reason] += 1
-        self.rejections.add(COUNTS, rejected, messages, wall)
+        self.rejections.add(COUNTS, rejected, messages.locate, wall)
 
     def _note_arrival(self, counter: Cell, latest: int) -> None:
         arrivals, stream = self.state.clock.last_arrival, counter.label.partition("/")[0]

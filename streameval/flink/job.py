@@ -1,10 +1,12 @@
 """`streameval flink-sql`: the job for one monitor. It reads, pairs, turns each change into cells, and counts them."""
 
 from streameval.core.config import STREAMS, Config, MonitorConfig
+from streameval.core.errors import ConfigError
 from streameval.core.times import SECOND
 from streameval.flink import sql
 from streameval.flink.buckets import bucket_steps, coarser
 from streameval.flink.connectors import millis, sink_table, source_table, topic_settings
+from streameval.flink.coverage import unhonoured_keys
 from streameval.flink.layout import Layout
 from streameval.flink.pairing import pairing_views
 from streameval.flink.reading import StreamReading
@@ -22,6 +24,8 @@ _SUMS = [f"sum_{at}" for at in range(SUMS)]
 
 def job_sql(config: Config, monitor: MonitorConfig) -> str:
     layout = Layout(monitor)
+    if keys := unhonoured_keys(monitor):
+        raise ConfigError(f"monitor {monitor.name}: the Flink job cannot honour `{'`, `'.join(keys)}`")
     readings = {stream: StreamReading(layout, stream) for stream in STREAMS}
     carried = readings["predictions"].columns
     statements = [

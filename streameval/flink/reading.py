@@ -6,6 +6,7 @@ from streameval.core.plan import Plan
 from streameval.core.times import MAX_CLOCK_SKEW
 from streameval.core.values import Kind, name
 from streameval.decode.decoder import DEFAULT_MODEL
+from streameval.decode.ids import UUID
 from streameval.flink import sql
 from streameval.flink.fields import Fault, Field, epoch_micros
 from streameval.flink.layout import Layout
@@ -41,7 +42,7 @@ class StreamReading:
     def views(self) -> list[Sql]:
         raw = ["payload", "position_in_partition"]
         raw += [column for source, column in (("key", "message_key"), ("header", "headers")) if source in self.sources]
-        stated = f"TRIM({self._fields['timestamp'][0].text})"
+        stated = sql.stripped(self._fields["timestamp"][0].text)
         stamp = case([(f"{stated} <> ''", epoch_micros(stated))], "sent_at")
         first, *later = self._payload.steps
         steps = [
@@ -64,10 +65,13 @@ class StreamReading:
 
     def _named(self, field: str, default: str) -> Sql:
         (found,) = self._fields[field]
-        return case([(f"{found.text} <> ''", found.name)], text(default))
+        return case([(f"{sql.stripped(found.text)} <> ''", sql.tidy(found.name))], text(default))
 
     def _id(self) -> Sql:
-        parts = [field.name for field in self._fields["id"]]
+        is_uuid = literal(f"^{UUID}\\z")
+        parts = [
+            case([(f"REGEXP({one.text}, {is_uuid})", f"LOWER({one.text})")], one.name) for one in self._fields["id"]
+        ]
         if len(parts) > 1:
             parts = [rf"REPLACE(REPLACE({part}, '\', '\\'), '/', '\/')" for part in parts]
         return " || '/' || ".join(parts)
@@ -82,7 +86,8 @@ class StreamReading:
             (f"{''.join(nothing_found)}payload IS NOT JSON OBJECT", "malformed"),
         ]
         for field, allowed in self._where:
-            holds = sql.is_among(field.name, allowed) if allowed else f"{field.text} IS NULL"
+            spellings = (sql.is_among(one, allowed) for one in (field.name, sql.stripped(field.name)))
+            holds = " OR ".join(spellings) if allowed else f"{field.text} IS NULL"
             verdicts.append((f"({holds}) IS NOT TRUE OR {field.has_wrong_shape}", "skipped"))
         if self._stream == "labels":
             verdicts.append((self._fields[self._plan.payload_fields[0]][0].is_json_null, "skipped"))

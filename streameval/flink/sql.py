@@ -3,11 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from streameval.core import values
+
 Sql = str
 Columns = dict[str, Sql]
 
 _PLAIN = re.compile(r"(?!.*(?:--|/\*|\$\{))[ -:<-~]*")
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+_SPACE_AT_THE_ENDS = r"(?U)^[\s\x1c-\x1f]+|[\s\x1c-\x1f]+\z"
+_NUL = r"\x00"
 
 
 def literal(value: str) -> Sql:
@@ -35,6 +39,16 @@ def double(value: float) -> Sql:
 def number(value: Sql) -> Sql:
     """Text as a DOUBLE, or NULL. The pattern keeps out NaN, which the planner's rewrites of comparisons ignore."""
     return case([(f"REGEXP({value}, {literal(_NUMBER)})", f"TRY_CAST({value} AS DOUBLE)")])
+
+
+def stripped(value: Sql) -> Sql:
+    """As Python's `strip`. SQL's TRIM takes off only spaces."""
+    return f"REGEXP_REPLACE({value}, {literal(_SPACE_AT_THE_ENDS)}, '')"
+
+
+def tidy(value: Sql) -> Sql:
+    """As `core.values.tidy`."""
+    return f"REGEXP_REPLACE({stripped(value)}, {literal(_NUL)}, {literal(values.tidy(chr(0)))})"
 
 
 def is_among(value: Sql, texts: Iterable[str]) -> Sql:

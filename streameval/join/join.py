@@ -4,6 +4,7 @@ For each batch it gathers the entries of the batch's ids, adds the batch to them
 their pairs before and after. So the order in which records are read cannot matter.
 """
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -67,17 +68,45 @@ class Join:
         self.settled_to = now - self.rules.wait
         self.log.rewind("prediction_times")
         for entries in self.log.everything():
-            pairing, stored = self.rules.pairing(entries, self.settled_to), entries.predictions
+            pairing = self.rules.pairing(entries, self.settled_to)
             self._count_waiting(entries, pairing, +1)
-            model, slices = stored.records.field("model"), slices_of(stored.records, self._slices)
-            yield Predictions(entries.id.take(stored.owner), stored.time, stored.time, stored.payload, model, slices)
+            yield self._predictions_of(entries)
             yield from self._pairs(entries, pairing, pairing.is_paired, +1)
+
+    def waiting_between(self, first: Micros, last: Micros, rules: Rules, now: Micros) -> int:
+        """How many records wait under other rules, among the ids that last arrived in this range."""
+        total = 0
+        for entries in self.log.everything():
+            predictions, labels = waiting(entries, rules.pairing(entries, now - rules.wait))
+            total += int((predictions + labels)[(entries.arrival > first) & (entries.arrival <= last)].sum())
+        return total
 
     def settle(self, entries: Entries, before: Micros | Array, after: Micros) -> Joined:
         """The change in these entries' pairs when the waits that have ended go from one time to another."""
         yield from self._difference(
             entries, self.rules.pairing(entries, before), entries, self.rules.pairing(entries, after)
         )
+
+    def adopt(self, entries: Entries) -> Iterator[Pairs]:
+        """Take in entries that have been counted already. One whose id is known is merged with that id's."""
+        hashes = hash_ids(entries.id)
+        known = self.log.find(entries.id, hashes).asked
+        if len(new := np.delete(np.arange(len(entries)), known)):
+            self.log.append(entries.take(new), hashes[new], np.zeros(0, np.int64))
+        twins, records_read = entries.take(known), copy.deepcopy(self._counters.records)
+        pairing, labels = self.rules.pairing(twins, self.settled_to), twins.labels
+        self._count_waiting(twins, pairing, -1)
+        yield from self._pairs(twins, pairing, pairing.is_paired, -1)
+        as_labels = Labels(twins.id.take(labels.owner), labels.time, twins.arrival[labels.owner], labels.payload)
+        batches: list[Predictions | Labels] = [self._predictions_of(twins), as_labels]
+        for batch in filter(len, batches):
+            yield from (joined for joined in self.add(batch) if isinstance(joined, Pairs))
+        self._counters.records = records_read
+
+    def _predictions_of(self, entries: Entries) -> Predictions:
+        stored, arrivals = entries.predictions, entries.arrival[entries.predictions.owner]
+        model, slices = stored.records.field("model"), slices_of(stored.records, self._slices)
+        return Predictions(entries.id.take(stored.owner), stored.time, arrivals, stored.payload, model, slices)
 
     def _add_to(self, found: Found, ids: Column, hashes: Array, owners: Array, batch: Predictions | Labels) -> Joined:
         schema, old = self.log.schema, self._without_past_uses(found.entries)

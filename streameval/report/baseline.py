@@ -6,7 +6,7 @@ from streameval.core import metrics as m
 from streameval.core.config import AlertsConfig
 from streameval.core.metrics import Sample
 from streameval.stats.drift import LEAST_PREDICTIONS, class_psi, ks_distance, score_psi
-from streameval.stats.intervals import proven_excess
+from streameval.stats.intervals import proven_excess, proven_rise
 from streameval.stats.profile import Profile
 
 
@@ -16,10 +16,7 @@ def report_change(window: Profile, baseline: Profile) -> Iterator[Sample]:
             yield metric(proven_excess(baseline.shares[name], window.shares[name]))
     now, before = (profile.errors.get("mean_absolute_error") for profile in (window, baseline))
     if now and before:
-        # A short window that met none of the rare large errors, or only large ones, understates its own spread.
-        yield m.MEAN_ABSOLUTE_ERROR_RISE(
-            proven_excess(now._replace(variance=max(now.variance, before.variance)), before)
-        )
+        yield m.MEAN_ABSOLUTE_ERROR_RISE(proven_rise(now, before))
     yield from _report_drift(window, baseline)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
 from streameval.stats.profile import Profile
 from streameval.stats.summary import SeriesSummary
 
@@ -18,3 +19,5 @@ class Reportable(Protocol):
     def report_estimates(self, summary: SeriesSummary, baseline: Profile) -> Iterator[Sample]: ...
 
     def details(self, summary: SeriesSummary) -> dict[str, Any]: ...
+
+    def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]: ...

@@ -6,8 +6,9 @@ from functools import partial
 
 from streameval.core import metrics as m
 from streameval.core.config import MonitorConfig
+from streameval.core.errors import as_rejection
 from streameval.core.metrics import Sample
-from streameval.core.snapshot import Interval, ModelReport, WindowReport
+from streameval.core.snapshot import Interval, ModelReport, Notice, WindowReport
 from streameval.report.baseline import report_best_cases, report_change
 from streameval.report.compare import compare_with_champion
 from streameval.report.reference import Reference
@@ -19,20 +20,21 @@ from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesName, Summary, Wi
 class Reporter:
     def __init__(self, config: MonitorConfig, reference: Reference | None) -> None:
         self._config, self._reference = config, reference
+        self._longest = max(config.windows, key=lambda window: window.micros).text
         self._reports: dict[str, tuple[object, WindowReport]] = {}
         self._baselines: dict[str, tuple[Summary, dict[int, Profile]]] = {}
 
     def report(
-        self, task: Reportable, windows: Iterable[WindowSummary], names: dict[int, SeriesName]
+        self, task: Reportable, windows: Iterable[WindowSummary], names: dict[int, SeriesName], least: int
     ) -> list[WindowReport]:
         """Every window's latest report. Those given are worked out again, if anything in them has changed.
 
         The reports keep `task`, so it must be one that no longer changes.
         """
         for window in windows:
-            inputs = (window, names)
+            inputs = (window, names, least)
             if window.name not in self._reports or self._reports[window.name][0] != inputs:
-                self._reports[window.name] = (inputs, self._report(task, window, names))
+                self._reports[window.name] = (inputs, self._report(task, window, names, least))
         return [report for _, report in self._reports.values()]
 
     def _baseline(self, task: Reportable, window: WindowSummary, series: int, model: str) -> Profile | None:
@@ -45,24 +47,31 @@ class Reporter:
             profiles[series] = task.profile(window.earlier.series(series))
         return profiles[series]
 
-    def _report(self, task: Reportable, window: WindowSummary, names: dict[int, SeriesName]) -> WindowReport:
+    def _report(
+        self, task: Reportable, window: WindowSummary, names: dict[int, SeriesName], least: int
+    ) -> WindowReport:
         exported: list[Sample] = []
+        notices: list[Notice] = []
         profiles, models = {}, {}
         for series, name in names.items():
             part = window.summary.series(series)
+            samples = [m.WINDOW_PAIRS(part.total(PAIRS))]
+            try:
+                samples += [*task.report(part)]
+                if part.is_whole:
+                    profile = profiles[name.model] = task.profile(part)
+                    models[name.model] = ModelReport(profile.pairs, _intervals(profile), partial(task.details, part))
+                    samples += [m.WINDOW_PREDICTIONS(part.total(PREDICTIONS))]
+                    samples += report_best_cases(profile, self._config.alerts)
+                    if baseline := self._baseline(task, window, series, name.model):
+                        samples += [*report_change(profile, baseline), *task.report_estimates(part, baseline)]
+                    notices += task.notices(part, least) if window.name == self._longest else ()
+            except Exception as error:  # raised, it would stop the monitor at every start until the window had moved on
+                notices.append(Notice("figures", f"some figures are absent: their counts {as_rejection(error).cause}"))
             labels = {"monitor": self._config.name, "model": name.model, "window": window.name}
-            samples = [m.WINDOW_PAIRS(part.total(PAIRS)), *task.report(part)]
-            if part.is_whole:
-                profile = profiles[name.model] = task.profile(part)
-                models[name.model] = ModelReport(profile.pairs, _intervals(profile), partial(task.details, part))
-                samples += [m.WINDOW_PREDICTIONS(part.total(PREDICTIONS))]
-                samples += report_best_cases(profile, self._config.alerts)
-                if baseline := self._baseline(task, window, series, name.model):
-                    samples += [*report_change(profile, baseline), *task.report_estimates(part, baseline)]
-            else:
-                labels |= {"slice_by": name.slice_by, "slice": name.slice}
+            labels |= {} if part.is_whole else {"slice_by": name.slice_by, "slice": name.slice}
             exported += self._exported(samples, labels, part.is_whole)
-        return WindowReport(window.name, exported, models, compare_with_champion(profiles))
+        return WindowReport(window.name, exported, models, compare_with_champion(profiles), notices)
 
     def _exported(self, samples: Iterable[Sample], labels: dict[str, str], is_whole: bool) -> Iterator[Sample]:
         wanted = self._config.metrics

@@ -27,6 +27,7 @@ def _counters(counters: Counters, overflows: dict[str, int]) -> Iterator[Sample]
         yield from (m.RECORDS(n, stream=stream, outcome=outcome) for outcome, n in counters.records[stream].items())
         yield from (m.REJECTIONS(n, stream=stream, reason=reason) for reason, n in counters.rejections[stream].items())
         yield m.UNMATCHED(counters.unmatched[stream], stream=stream)
+        yield m.LATE_RECORDS(counters.late.get(stream, 0), stream=stream)
         yield m.WAITING_RECORDS(counters.waiting[stream], stream=stream)
     yield m.LABEL_CORRECTIONS(counters.corrections)
     for edge, count in zip((*DELAY_BUCKETS, "+Inf"), itertools.accumulate(counters.delay_counts), strict=True):

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.core.arrays import Array, ranks_in_runs, run_starts
+from streameval.core.arrays import Array, pieces, ranks_in_runs, run_starts
 
 UNMATCHED = -1
+_PAIRS_AT_ONCE = 200_000
 
 
 class Overlaps(NamedTuple):
@@ -22,23 +23,37 @@ class Overlaps(NamedTuple):
 
 
 def overlaps(
-    boxes: Array, groups: Array, object_boxes: Array, object_groups: Array, crowds: Array, least: float, pixels: bool
+    boxes: Array,
+    groups: Array,
+    object_boxes: Array,
+    object_groups: Array,
+    crowds: Array,
+    least: float,
+    is_voc: bool,
+    edge: float,
 ) -> Overlaps:
-    """The pairs that overlap by at least `least`. With `pixels`, as VOC has it: a box includes both of its edges."""
+    """The pairs that overlap by at least `least`. `edge` is added to each side: VOC counts both end pixels."""
     first, last = object_groups.searchsorted(groups), object_groups.searchsorted(groups, side="right")
-    detection = np.repeat(np.arange(len(boxes)), last - first)
-    target = first[detection] + ranks_in_runs(detection)
-    one, other, edge = boxes[detection], object_boxes[target], float(pixels)
+    found = []
+    for part in pieces(last - first, _PAIRS_AT_ONCE) or [slice(0, 0)]:
+        detection = np.repeat(np.arange(part.start, part.stop), last[part] - first[part])
+        target = first[detection] + ranks_in_runs(detection)
+        # COCO measures a detection in a crowd region against its own area alone.
+        iou = _iou(boxes[detection], object_boxes[target], crowds[target] & (not is_voc), edge)
+        near = np.flatnonzero(iou >= least)
+        # Of equal overlaps, COCO takes the last object and VOC the first.
+        near = near[np.lexsort((-target[near] if is_voc else target[near], iou[near], detection[near]))]
+        found.append((detection[near].astype(np.int32), target[near].astype(np.int32), iou[near]))
+    return Overlaps(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _iou(one: Array, other: Array, is_over_own_area: Array, edge: float) -> Array:
     sides = np.minimum(one[:, :2] + one[:, 2:], other[:, :2] + other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])
     shared = np.maximum(sides + edge, 0).prod(axis=1)
-    area, object_area = (one[:, 2:] + edge).prod(axis=1), (other[:, 2:] + edge).prod(axis=1)
-    # COCO measures a detection in a crowd region against its own area alone.
-    union = np.where(crowds[target] & (not pixels), area, area + object_area - shared)
-    iou = np.divide(shared, union, out=np.zeros(len(shared)), where=union > 0)
-    near = np.flatnonzero(iou >= least)
-    # Of equal overlaps, COCO takes the last object and VOC the first.
-    near = near[np.lexsort((-target[near] if pixels else target[near], iou[near], detection[near]))]
-    return Overlaps(detection[near], target[near], iou[near])
+    area, other_area = (one[:, 2:] + edge).prod(axis=1), (other[:, 2:] + edge).prod(axis=1)
+    union = np.where(is_over_own_area, area, area + other_area - shared)
+    iou: Array = np.divide(shared, union, out=np.zeros(len(shared)), where=union > 0)
+    return iou
 
 
 def match_greedily(found: Overlaps, groups: Array, thresholds: Array, ignored: Array, crowds: Array) -> Array:

@@ -13,6 +13,7 @@ LEAST_PREDICTIONS = 200
 """With fewer on either side, chance alone gives figures that people would read as drift."""
 _LEAST_PER_BIN = 20
 _SCORE_BINS = 10
+_FLOAT32 = np.finfo(np.float32)
 
 
 class Psi(NamedTuple):
@@ -21,19 +22,31 @@ class Psi(NamedTuple):
 
 
 def ks_distance(one: Buckets, other: Buckets) -> float:
+    one, other = _as_float32(one), _as_float32(other)
     points = np.concatenate((one.high, other.high))
     return float(np.abs(_share_up_to(one, points) - _share_up_to(other, points)).max())
 
 
 def score_psi(baseline: Buckets, window: Buckets, sizes: tuple[int, int]) -> Psi:
-    """PSI over the baseline's deciles. A score that many share gets a bin of its own, so a move either way shows."""
-    shares = _share_up_to(baseline, baseline.high)
-    at = shares.searchsorted(np.arange(1, _SCORE_BINS) / _SCORE_BINS - 1e-12)
-    heavy = at[np.diff(shares, prepend=0)[at] >= 1 / _SCORE_BINS]
-    edges = np.unique(np.append(baseline.high[at], np.nextafter(baseline.low[heavy], -np.inf)))
+    baseline, window = _as_float32(baseline), _as_float32(window)
+    edges = score_edges(baseline)
     before, now = (np.diff(_share_up_to(buckets, edges), prepend=0, append=1) for buckets in (baseline, window))
     used = before + now > 1e-12
     return _psi(before[used], now[used], sizes)
+
+
+def score_edges(baseline: Buckets) -> Array:
+    """The baseline's deciles. A score that many share gets a bin of its own, so a move either way shows.
+
+    Where such scores are most of the baseline, the others get bins too, or they could move unseen within one.
+    """
+    counts = baseline.counts.sum(axis=0)
+    is_heavy = counts >= counts.sum() / _SCORE_BINS
+    edges = [_quantiles(baseline.high, counts, _SCORE_BINS), _just_below(baseline.low[is_heavy])]
+    if 0 < counts[~is_heavy].sum() <= counts.sum() / 2:
+        low, high = baseline.low[~is_heavy], baseline.high[~is_heavy]
+        edges += [_just_below(low[:1]), _quantiles(high, counts[~is_heavy], _SCORE_BINS // 2), high[-1:]]
+    return np.unique(np.concatenate(edges))
 
 
 def class_psi(baseline: dict[str, int], window: dict[str, int], sizes: tuple[int, int]) -> Psi:
@@ -54,6 +67,26 @@ def _psi(before: Array, now: Array, sizes: tuple[int, int]) -> Psi:
     # Without drift, PSI is about chi-squared times (1/n + 1/m), and its root exceeds sqrt(bins - 1) + z but rarely.
     chance = (math.sqrt(max(len(before) - 1, 1)) + Z_PROOF) * math.sqrt(1 / sizes[0] + 1 / sizes[1])
     return Psi(value, max(math.sqrt(value) - chance, 0.0) ** 2)
+
+
+def _quantiles(scores: Array, counts: Array, bins: int) -> Array:
+    edges: Array = scores[(counts.cumsum() / counts.sum()).searchsorted(np.arange(1, bins) / bins - 1e-12)]
+    return edges
+
+
+def _just_below(scores: Array) -> Array:
+    below: Array = np.nextafter(scores, -np.inf)
+    return below
+
+
+def _as_float32(buckets: Buckets) -> Buckets:
+    """So that a score is the same whether or not it has been through a float32. Those out of its range stay."""
+
+    def rounded(scores: Array) -> Array:
+        fits = (np.abs(scores) > _FLOAT32.tiny) & (np.abs(scores) < _FLOAT32.max)
+        return np.where(fits, np.where(fits, scores, 0).astype(np.float32), scores)
+
+    return Buckets(rounded(buckets.low), rounded(buckets.high), buckets.counts)
 
 
 def _share_up_to(buckets: Buckets, points: Array) -> Array:

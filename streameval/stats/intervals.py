@@ -62,6 +62,12 @@ def proven_excess(one: Share | Mean, other: Share | Mean) -> float:
     return max(least_gap(one.value, one.proven()[0], other.value, other.proven()[1]), 0.0)
 
 
+def proven_rise(now: Mean, before: Mean) -> float:
+    """A sample that met none of the rare large errors understates its spread, so both sides take the larger one."""
+    variance = max(now.variance, before.variance)
+    return proven_excess(now._replace(variance=variance), before._replace(variance=variance))
+
+
 def _likelihood_upper(share: float, trials: float) -> float:
     if share >= 1:
         return 1.0

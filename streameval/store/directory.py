@@ -3,16 +3,19 @@
 import fcntl
 import logging
 import os
+import shutil
 import tempfile
 import threading
 import time
 from pathlib import Path
 
 from streameval.core.errors import REBUILD_HINT, StateError
+from streameval.core.times import NEVER, Micros
 from streameval.store.formats import METADATA, VERSION, Metadata, decode
 from streameval.store.rocks import RocksStore, block_cache, peek
 
 _MONITORS = "monitors"
+_FALLBACK = "~fallback"
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +25,19 @@ def stored_metadata(state_dir: Path, monitor: str) -> Metadata | None:
     path = state_dir / _MONITORS / monitor
     stored = peek(path, METADATA) if os.path.isdir(path) else None
     return decode(stored, Metadata) if stored else None
+
+
+def require_known_format(state_dir: Path) -> None:
+    if not os.path.isdir(state_dir / _MONITORS):
+        return
+    version = (state_dir / "format").read_bytes().strip() if (state_dir / "format").exists() else b""
+    if not version.isdigit() or int(version) < 1:
+        raise StateError(f"the state in {state_dir} is damaged: its file `format` is unreadable. {REBUILD_HINT}")
+    if int(version) > VERSION:
+        raise StateError(
+            f"the state in {state_dir} has format {int(version)}, from a newer streameval; this one reads up to "
+            f"{VERSION}. Upgrade, or else {REBUILD_HINT}"
+        )
 
 
 class StateDirectory:
@@ -42,7 +58,36 @@ class StateDirectory:
 
     def set_aside(self, monitors: list[str] | None = None) -> None:
         """Move all of the state, or that of some monitors, to where nothing reads it."""
-        paths = [self._monitors, self._format] if monitors is None else [self._monitors / name for name in monitors]
+        own = [self._monitors / f"{name}{suffix}" for name in monitors or () for suffix in ("", _FALLBACK)]
+        self._move_aside([self._monitors, self._format] if monitors is None else own)
+
+    def keep_fallback(self, monitor: str, store: RocksStore) -> None:
+        """A copy of the monitor's last checkpoint to go back to, unless it has an earlier one."""
+        if not self._fallback(monitor).exists():
+            store.copy_to(self._fallback(monitor))
+
+    def fallback_time(self, monitor: str) -> Micros | None:
+        """Its stream time. None if there is no fallback."""
+        if not self._fallback(monitor).exists():
+            return None
+        stored = stored_metadata(self._path, monitor + _FALLBACK)
+        return stored.now if stored else NEVER
+
+    def drop_fallback(self, monitor: str) -> None:
+        dropped = self._monitors / f"{monitor}~dropped"  # renamed first, so that half of one is never taken for whole
+        shutil.rmtree(dropped, ignore_errors=True)
+        if self._fallback(monitor).exists():
+            shutil.rmtree(self._fallback(monitor).rename(dropped))
+
+    def go_back(self, monitor: str) -> None:
+        """To the fallback. The store must be closed."""
+        self._move_aside([self._monitors / monitor])
+        self._fallback(monitor).rename(self._monitors / monitor)
+
+    def _fallback(self, monitor: str) -> Path:
+        return self._monitors / f"{monitor}{_FALLBACK}"
+
+    def _move_aside(self, paths: list[Path]) -> None:
         if existing := [path for path in paths if path.exists()]:
             aside = Path(tempfile.mkdtemp(prefix=time.strftime("set-aside-%Y%m%dT%H%M%S-"), dir=self._path))
             for path in existing:
@@ -51,8 +96,12 @@ class StateDirectory:
 
     def open(self, monitor: str) -> RocksStore:
         try:
-            self._check_format()
+            if not self._monitors.exists():
+                self._write_format()
+            require_known_format(self._path)
             self._monitors.mkdir(exist_ok=True)
+            if self._fallback(monitor).exists() and not (self._monitors / monitor).exists():
+                self.drop_fallback(monitor)  # the user has deleted the state that it belonged to
         except OSError as error:
             raise StateError(f"cannot use {self._path} as state_dir: {error.strerror}") from None
         return RocksStore(self._monitors / monitor, self._cache, self._raise_format)
@@ -75,15 +124,3 @@ class StateDirectory:
             print(VERSION, file=file, flush=True)
             os.fsync(file.fileno())
         draft.replace(self._format)
-
-    def _check_format(self) -> None:
-        if not self._monitors.exists():
-            self._write_format()
-        version = self._format.read_bytes().strip() if self._format.exists() else b""
-        if not version.isdigit() or int(version) < 1:
-            raise StateError(f"the state in {self._path} is damaged: its file `format` is unreadable. {REBUILD_HINT}")
-        if int(version) > VERSION:
-            raise StateError(
-                f"the state in {self._path} has format {int(version)}, from a newer streameval; this one reads up to "
-                f"{VERSION}. Upgrade, or else {REBUILD_HINT}"
-            )

@@ -103,6 +103,7 @@ class Settings(Struct):
     counting: dict[str, Any]
     windows: list[Micros]
     slices: list[str]
+    memory: Micros | None = None
 
 
 class TopicPosition(Struct):
@@ -120,6 +121,7 @@ class Counters(Struct):
     corrections: int
     delay_counts: list[int]
     delay_seconds: float
+    late: dict[str, int] = {}
 
 
 class Names(Struct):
@@ -138,6 +140,7 @@ class Series(Struct):
 class Classes(Struct):
     codes: dict[str, int]
     overflows: int
+    shown: int = 0
 
 
 class Hold(Struct):

@@ -5,6 +5,7 @@ cheaper than a write batch, and leaves no log to replay at a restart.
 """
 
 import heapq
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -114,6 +115,16 @@ class RocksStore:
             self._db.delete_range(start, stop)
             self._db.flush()
             self._db.compact_range(None, None)
+
+    def copy_to(self, path: Path) -> None:
+        """The last checkpoint, as a store of its own. Its files are links, so it takes next to no time or room."""
+        draft = path.with_name(f"{path.name}~new")
+        with translated("copy", self._path):
+            shutil.rmtree(draft, ignore_errors=True)
+            rocksdict.Checkpoint(self._db).create_checkpoint(str(draft))
+            if (self._path / "join").exists():
+                shutil.copytree(self._path / "join", draft / "join", copy_function=os.link)
+            draft.rename(path)
 
     def close(self) -> None:
         self._db.cancel_all_background(True)

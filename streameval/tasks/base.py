@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -9,6 +10,7 @@ from streameval.core.batches import Pairs, Predictions
 from streameval.core.columns import Column
 from streameval.core.config import MonitorConfig
 from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
 from streameval.core.values import Kind
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
@@ -36,6 +38,9 @@ class Task(ABC, Generic[ConfigT]):
     def __init__(self, config: ConfigT, classes: Classes) -> None:
         self.config = config
         self.classes = classes
+        classes.limit_to(config.max_classes)
+        self.signs: Counter[str] = Counter()
+        """What reading has met since the start, for `notices`."""
 
     @abstractmethod
     def read_prediction(self, *values: Any) -> bytes:
@@ -71,6 +76,10 @@ class Task(ABC, Generic[ConfigT]):
         """What can be told from the window's predictions before their labels come."""
         return iter(())
 
+    def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
+        """Signs that the config misreads a whole model's data. An absence is one only in `least` records or more."""
+        return iter(())
+
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         """What is too large for gauges, as JSON: `curves`, `class_curves` and `confusion`."""
         return {}
@@ -94,5 +103,5 @@ class Task(ABC, Generic[ConfigT]):
     def frozen(self) -> Self:
         """A copy that the records read from now on do not change, for reports that other threads read."""
         frozen = copy.copy(self)
-        frozen.classes = Classes(dict(self.classes.codes), self.classes.overflows)
+        frozen.classes = Classes(dict(self.classes.codes), self.classes.overflows, self.classes.shown)
         return frozen

@@ -21,6 +21,7 @@ from streameval.core.columns import (
 from streameval.core.config import Positive
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent, name, names_meant_by, number
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
@@ -38,7 +39,9 @@ SIDES = ("negative", "positive")
 SCORES_BY_LABEL = HistogramsTable("scores", 2)
 SCORES_BY_SIDE = HistogramsTable("predicted_scores", 2)
 
-_USUAL_SPELLINGS = (("0", "0.0", "false", "no"), ("1", "1.0", "true", "yes"))
+_USUAL_SPELLINGS = (("0", "0.0", "false", "no"), ("1", "1.0", "+1", "+1.0", "true", "yes"))
+_INITIALS = (("f", "n"), ("t", "y"))
+"""They come with the usual spellings, but do not bring those along: a class F need not mean false."""
 _LEAST_TO_CALIBRATE = 10
 _SIDE = np.dtype("i1")
 _UNSTATED = -1
@@ -56,22 +59,31 @@ class BinaryConfig(scoring.ThresholdConfig, kw_only=True):
         super().__post_init__()
         if self.negative and not self.positive:
             raise ValueError("`negative` needs `positive` beside it")
-        if both := self.spellings(0).keys() & self.spellings(1).keys():
+        if both := self._spelled(0) & self._spelled(1):
             raise ValueError(f"{min(both)!r} is both `positive` and `negative`")
-
-    def spellings(self, side: int) -> dict[str, int]:
-        """The lower-case texts that mean one side. Naming one of the usual spellings names them all."""
-        named = {one.lower() for text in (self.negative, self.positive)[side] for one in names_meant_by(text.strip())}
-        usual = [family for family in _USUAL_SPELLINGS if named & set(family)]
-        return dict.fromkeys(named.union(*usual), side)
 
     @property
     def sides(self) -> dict[str, int]:
         """What each known text means. Any other is negative with `positive` alone, and otherwise rejected."""
-        named = self.spellings(0) | self.spellings(1)
-        if self.positive:
-            return named
-        return {text: side for side, family in enumerate(_USUAL_SPELLINGS) for text in family}
+        spelled = [self._spelled(side) if self.positive else {*_USUAL_SPELLINGS[side]} for side in (0, 1)]
+        initials = {
+            initial: side
+            for family, own in zip(_USUAL_SPELLINGS, _INITIALS, strict=True)
+            for side in (0, 1)
+            for initial in (own if family[0] in spelled[side] else ())
+        }
+        return initials | dict.fromkeys(spelled[0], 0) | dict.fromkeys(spelled[1], 1)
+
+    def _spelled(self, side: int) -> set[str]:
+        return {one for text in (self.negative, self.positive)[side] for one in _spellings_of(text)}
+
+
+def _spellings_of(configured: str) -> set[str]:
+    """In lower case. Naming one of the usual spellings names them all."""
+    named = {one.lower() for one in names_meant_by(configured.strip())}
+    numbers = [one.removeprefix("+") for one in named if one.removeprefix("+").isdecimal()]
+    named.update(sign + number for number in numbers for sign in ("", "+"))
+    return named.union(*(family for family in _USUAL_SPELLINGS if named & set(family)))
 
 
 class Binary(Task[BinaryConfig]):
@@ -93,8 +105,7 @@ class Binary(Task[BinaryConfig]):
             raise Rejection("is missing, and so is `prediction`", "score", "missing_field")
         score = np.nan
         if not absent(raw_score):
-            score = number(raw_score, "score")
-            self.config.check_scale(score, score, "score")
+            score = float(self.config.read_scores(np.array(number(raw_score, "score")), "score"))
         return np.array(
             (score, _UNSTATED if absent(stated) else self._side(stated, "prediction")), _PREDICTION
         ).tobytes()
@@ -108,9 +119,10 @@ class Binary(Task[BinaryConfig]):
             stated, lambda one: _UNSTATED if one is None else self._side(one, "prediction"), pa.int8()
         )
         packed = np.empty(len(stated), _PREDICTION)
-        packed["score"] = scores = as_floats(given_scores)
+        scores = as_floats(given_scores)
+        packed["score"] = self.config.without_rounding(scores)
         packed["stated"] = sides.fill_null(_UNSTATED).to_numpy()
-        is_usable = (scores >= 0) & (scores <= 1) if self.config.probability else np.isfinite(scores)
+        is_usable = self.config.is_in_scale(scores)
         if given_scores.null_count:
             is_usable |= as_mask(given_scores.is_null()) & as_mask(stated.is_valid())
         return kept_where(pack(packed), is_usable & as_mask(sides.is_valid()))
@@ -173,6 +185,21 @@ class Binary(Task[BinaryConfig]):
         yield m.ESTIMATES["accuracy"](confusion.accuracy)
         yield m.ESTIMATES["roc_auc"](auc.value if auc else None)
 
+    def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
+        confusion, positive = _confusion(summary), self.config.positive
+        unseen = [text for text in positive if not _spellings_of(text) & self.signs.keys()]
+        # After a restart nothing has been seen yet, but the windows remember whether there were positives.
+        has_none = not (confusion.tp + confusion.fn or self.signs)
+        if unseen and confusion.total >= least and (has_none or (len(unseen) < len(positive))):
+            yield Notice(
+                "positive", f"no label has been {' or '.join(map(repr, unseen))}; check how `positive` spells it"
+            )
+        mend = "the score is probably that of the other class; check predictions.fields.score and `positive`"
+        if scoring.is_reversed(Ranking(_predicted(summary))):
+            yield Notice("reversed", f"the records predicted positive have the lower scores, so {mend}")
+        elif scoring.is_reversed(Ranking(_labelled(summary))):
+            yield Notice("reversed", f"the AUC is provably under 0.5, so {mend}")
+
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         tn, fp, fn, tp = _confusion(summary)
         matrix = {"classes": SIDES, "counts": [[tn, fp], [fn, tp]]}
@@ -194,6 +221,10 @@ class Binary(Task[BinaryConfig]):
         if side is None:
             known = "among `positive` or `negative`" if self.config.positive else "1/0, true/false or yes/no"
             raise Rejection(f"is not {known}; name other values with the keys `positive` and `negative`", field)
+        if side and field == "label":
+            self.signs.update(
+                [text, *(family[0] for family, own in zip(_USUAL_SPELLINGS, _INITIALS, strict=True) if text in own)]
+            )
         return side
 
     def _scores_and_sides(self, payloads: Column) -> tuple[Array, Array]:

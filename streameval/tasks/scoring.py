@@ -23,6 +23,9 @@ from streameval.stats.sums import from_fixed, to_fixed
 
 Beta = Annotated[float, Meta(gt=0, le=1e6)]
 
+ROUNDING_SLACK = 1e-3
+"""How far outside [0, 1] a probability may be. It is one step of a float16."""
+
 PREDICTED = CountsTable("predicted")
 """Predictions by their class."""
 PREDICTED_SCORES = HistogramsTable("predicted_scores")
@@ -40,9 +43,18 @@ class ScoredConfig(MonitorConfig, kw_only=True):
     def probability(self) -> bool:
         return self.score_type == "probability"
 
-    def check_scale(self, lowest: float, highest: float, field: str) -> None:
-        if self.probability and not 0 <= lowest <= highest <= 1:
+    def is_in_scale(self, scores: Array) -> Array:
+        return np.abs(scores - 0.5) <= 0.5 + ROUNDING_SLACK if self.probability else np.isfinite(scores)
+
+    def without_rounding(self, scores: Array) -> Array:
+        """What a float32 has moved just past 0 or 1 is put back."""
+        return scores.clip(0.0, 1.0) if self.probability else scores
+
+    def read_scores(self, scores: Array, field: str) -> Array:
+        """From finite numbers."""
+        if not self.is_in_scale(scores).all():
             raise Rejection("is outside [0, 1]; for logits or other scales set `score_type: raw`", field)
+        return self.without_rounding(scores)
 
 
 class ThresholdConfig(ScoredConfig, kw_only=True):
@@ -58,6 +70,17 @@ class ThresholdConfig(ScoredConfig, kw_only=True):
     @property
     def cut(self) -> float:
         return 0.5 if self.threshold is None else self.threshold
+
+    @property
+    def cut_as_float32(self) -> float:
+        return float(np.float32(self.cut)) if 1e-37 < abs(self.cut) < 1e38 else self.cut
+
+    def without_rounding(self, scores: Array) -> Array:
+        """Also, a float32 0.7 is a little less than 0.7, and must still meet that threshold."""
+        scores = super().without_rounding(scores)
+        if self.cut_as_float32 < self.cut:
+            return np.where(scores == self.cut_as_float32, self.cut, scores)
+        return scores
 
 
 def loss_tables(rows: Rows, squared_errors: Array, log_losses: Array) -> Tables:
@@ -102,6 +125,12 @@ def report_curves(ranking: Ranking) -> Iterator[Sample]:
     if ranking.roc_auc:
         for rate, height in zip(_FPR_STEPS, ranking.true_positive_rate_at(_FPR_STEPS).tolist(), strict=True):
             yield m.ROC_CURVE_TPR(height, fpr=f"{rate:g}")
+
+
+def is_reversed(ranking: Ranking) -> bool:
+    """Whether its AUC is provably under one half."""
+    auc = ranking.roc_auc
+    return bool(auc and Share(auc.value, min(ranking.positives, ranking.negatives), auc.error_bound).proven()[1] < 0.5)
 
 
 def profile_confusion(profile: Profile, confusion: Confusion) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from streameval.core.arrays import Array, pieces
 from streameval.core.batches import Pairs, Predictions
 from streameval.core.columns import Column, lengths_of
 from streameval.core.config import MonitorConfig
+from streameval.core.errors import Rejection, as_rejection
 from streameval.core.messages import BATCH_BYTES
 from streameval.core.times import MINUTE, NEVER, Micros
 from streameval.stats.rows import Rows
@@ -43,6 +44,7 @@ class Panes:
         self.now: Micros = NEVER
         self.route: Callable[[Window, Summary], Summary | None] = lambda window, summary: summary
         """What each window gets of a summary. A recount narrows it to what that window lacks."""
+        self.on_fault: Callable[[Predictions | Pairs, Rejection], None] = lambda row, fault: None
         self._predictions: list[Predictions] = []
         self._pairs: list[Pairs] = []
         self._buffered_bytes = 0
@@ -114,15 +116,32 @@ class Panes:
     def _count_predictions(self, batch: Predictions) -> None:
         rows = Rows(self.series_of(batch.model, {}, batch.time), np.ones(len(batch), np.int8))
         for time, cell in self._cells(rows, batch.time, lengths_of(batch.payload)):
-            own = rows.take(cell)
-            tables = self._summariser.summarise_predictions(own, batch.take(cell))
-            self.add_summary(time, Summary({PREDICTIONS: own.count(), **tables}))
+            self._count(self._summarise_predictions, time, rows.take(cell), batch.take(cell))
+
+    def _summarise_predictions(self, rows: Rows, batch: Predictions) -> Tables:
+        return {PREDICTIONS: rows.count(), **self._summariser.summarise_predictions(rows, batch)}
 
     def _count_pairs(self, batch: Pairs) -> None:
         rows = Rows(self.series_of(batch.model, batch.slices, batch.predicted_at), batch.sign * batch.weight)
         sizes = (lengths_of(batch.prediction) + lengths_of(batch.label)) * len(rows.series)
         for time, cell in self._cells(rows, batch.time, sizes):
-            self.add_summary(time, Summary(self._summariser.summarise_pairs(rows.take(cell), batch.take(cell))))
+            self._count(self._summariser.summarise_pairs, time, rows.take(cell), batch.take(cell))
+
+    def _count(
+        self, summarise: Callable[[Rows, Any], Tables], time: Micros, rows: Rows, batch: Predictions | Pairs
+    ) -> None:
+        """A batch that the task fails on is halved until only the rows at fault are left out."""
+        try:
+            tables = summarise(rows, batch)
+        except Exception as error:
+            fault = as_rejection(error)
+        else:
+            return self.add_summary(time, Summary(tables))
+        if len(batch) == 1:
+            return self.on_fault(batch, fault)
+        for half in (slice(len(batch) // 2), slice(len(batch) // 2, None)):
+            self._count(summarise, time, rows.take(half), batch.take(half))
+        return None
 
     def _cells(self, rows: Rows, times: Array, sizes: Array) -> Iterator[tuple[Micros, Array | slice]]:
         """The rows in groups that fall in one pane of every window, so that each is summarised only once."""

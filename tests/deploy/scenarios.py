@@ -76,6 +76,7 @@ class Replica:
     def _add_monitor(self, of):
         self._add("stream_timestamp_seconds", lambda minute: 60 * minute, **of)
         self._add("label_delay_seconds_count", counting(100, 100), **of)
+        self._add("monitor_up", 1, **of)
         self._add("overflow_total", 0, limit="max_models", **of)
         self._add("floor", 0.6, metric="precision", **of)
         self._add("floor", 0.3, metric="mean_average_precision", **of)

@@ -141,6 +141,15 @@ CASES = [
         "fraud went past max_models about 120 times in 1h.",
     ),
     Case(
+        "MonitorDown",
+        lasts("monitor_up", 1, 0),
+        1,
+        30,
+        OF_MONITOR,
+        22,
+        "fraud has stopped on 2 replica(s). The log and the status page give the cause.",
+    ),
+    Case(
         "FallingBehind",
         lags,
         -10,

@@ -18,8 +18,9 @@ import pytest
 
 from streameval.core.errors import StateError
 from streameval.core.messages import TopicPosition
+from streameval.store import version_1
 from streameval.store.directory import StateDirectory
-from streameval.store.formats import RESERVED, VERSION
+from streameval.store.formats import RESERVED, VERSION, encode
 from tests.flink.test_counts_engine import Counted, released
 from tests.support.daemon import Page
 from tests.support.engine import T0, Driven
@@ -143,3 +144,23 @@ def write_archive():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_archive()
+
+
+def test_a_uuid_that_was_stored_with_capitals_joins_in_any_spelling(unpack):
+    stored, directory = unpack("v1-rare")["binary"], StateDirectory(Path("state"), 1 << 20)
+    labels = [label | {"id": str(label["id"]).lower()} for label in stored["labels"]]
+    assert labels != [label | {"id": str(label["id"])} for label in stored["labels"]]
+    assert_opens_and_carries_on(directory, "binary", stored | {"labels": labels})
+
+
+def test_two_stored_spellings_of_a_uuid_become_one_id(unpack):
+    stored, store = unpack("v1-rare")["binary"], StateDirectory(Path("state"), 1 << 20).open("binary")
+    entries = ((key, entry) for key, entry, _ in version_1.entries(store) if key != key.lower())
+    key, entry = next((key, entry) for key, entry in entries if len(entry.predictions) == 1 and not entry.labels)
+    store.commit([(key.lower().encode(), encode([entry.arrival, [], [[entry.arrival, 1]], entry.settled_at]))])
+    page, before = Driven(store=store, **stored["keys"]).page, Page(stored["page"])
+    assert page("window_pairs", window="all") == before("window_pairs", window="all") + 1
+    assert (page("records_total"), page("window_predictions")) == (
+        before("records_total"),
+        before("window_predictions"),
+    )

@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
@@ -59,6 +60,7 @@ class BinaryStream:
             self._add(n, score, truth)
         for records in self.rounds:
             self._add_bad(records)
+        self._add_untidy(self.rounds[0])
 
     def _add(self, n, score, truth):
         rng = np.random.default_rng(n)
@@ -89,6 +91,15 @@ class BinaryStream:
         for stream, records in (("predictions", predictions), ("labels", labels)):
             for record in records:
                 self.rounds[rng.integers(3)][stream].append(record)
+
+    def _add_untidy(self, records):
+        """Of a model of their own, so that the truth of the rest stands."""
+        scores = [1.00001, -1e-7, float(np.float32(0.4)), 0.9, 0.9, 0.9]
+        for n, (score, label) in enumerate(zip(scores, ["t", "N", "+1", "1\n", "\u00a00", "Y"], strict=True)):
+            key, region = str(uuid.UUID(int=0xABCDEF << 90 | n)), [" north\t", "a\0b", " "][n % 3]
+            common = {"type": "live ", "model": " untidy", "user": {"region": region}}
+            records["predictions"].append(common | {"request": {"id": key}, "output": {"proba": [0, score]}})
+            records["labels"].append({"id": key.upper(), "review": {"outcome": label}})
 
     def _add_bad(self, records):
         good = {"type": "live", "request": {"id": "bad"}, "output": {"proba": [0.5, 0.5]}}
@@ -125,3 +136,13 @@ class MulticlassStream:
         self.pairs = len(self.predictions)
         bad = [{}, {"scores": []}, {"scores": [0.5, 0.5]}, {"scores": {"one": 2}}, {"scores": 3}, {"prediction": []}]
         self.predictions += [(b"cam", {"frame": 0} | one, None) for one in bad] + [{"frame": 0, "prediction": "one"}]
+
+
+def listed_differences():
+    """For each difference that docs/flink.md lists: its words there, and a pair that only the daemon alone forms."""
+    key = str(uuid.UUID(int=0xABCDEF << 90))
+    return {
+        "framing": (b'\x00\x00\x00\x00\x01{"id": 1, "score": 0.9, "model": "framing"}', {"id": 1, "label": 1}),
+        "accent": ({"id": "caf\u00e9", "score": 0.9, "model": "accent"}, {"id": "cafe\u0301", "label": 1}),
+        "UUID": ({"id": f"{key}/0", "score": 0.9, "model": "UUID"}, {"id": f"{key.upper()}/0", "label": 1}),
+    }

@@ -67,7 +67,7 @@ def test_version_1_records_give_what_the_daemon_alone_gives(task):
     alone = Driven(**MONITORS[task])
     for stream, records in records_of(task).items():
         alone.send(stream, records)
-    expected = figures(alone.advance(NOW).page, ["waiting_records", "unmatched"])
+    expected = figures(alone.advance(NOW).page, ["waiting_records", "unmatched", "late_records"])
     page = Counted(task).read(released(task)).page
     assert figures(page) == pytest.approx(expected, abs=1e-12)
     assert 0 < page("window_pairs", window="5m") < page("window_pairs", window="1h")

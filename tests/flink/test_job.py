@@ -58,6 +58,7 @@ def test_secrets_are_left_as_placeholders():
         ({"task": "regression"}, "binary and multiclass, but not regression"),
         ({"task": "multiclass"}, "needs `classes`"),
         ({"default_label": 0}, "default_label"),
+        ({"max_nesting": 5}, "cannot honour `max_nesting`"),
         ({"labels": {"topic": "l", "format": "debezium"}}, "labels.format is debezium"),
         ({"labels": {"topic": "l", "timestamp_format": "%Y"}}, "timestamp_format"),
         ({"predictions": {"topic": "p", "constants": {"score": [1]}}}, "single values"),
@@ -75,7 +76,7 @@ def test_what_is_not_covered_is_refused(keys, words):
 def test_each_command_refuses_without_a_traceback(tmp_path, command):
     result = streameval(*command, "-c", config_file(tmp_path, task="regression"), cwd=tmp_path)
     assert (result.returncode, result.stdout) == (2, "")
-    assert re.fullmatch(r"streameval: monitor m: .* not regression\n", result.stderr)
+    assert re.fullmatch(r"streameval: .*monitor m: .* not regression\n", result.stderr)
 
 
 def test_replay_and_check_take_a_monitor_with_a_counts_topic(tmp_path):

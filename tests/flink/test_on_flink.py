@@ -10,11 +10,11 @@ from sklearn import metrics as sk
 
 from streameval.flink.buckets import edges
 from streameval.stats.histogram import order_keys
-from tests.flink.streams import BINARY, HOUR, MULTICLASS, BinaryStream, MulticlassStream
+from tests.flink.streams import BINARY, HOUR, MULTICLASS, BinaryStream, MulticlassStream, listed_differences
 from tests.flink.support import Flink, end_offsets, read_topic, topic_settings_in
 from tests.support.daemon import streameval, write_config
 from tests.support.kafka import PASSWORD
-from tests.support.programs import eventually
+from tests.support.programs import ROOT, eventually
 
 pytestmark = pytest.mark.flink
 
@@ -139,6 +139,20 @@ def test_multiclass_counts_equal_the_daemons_over_sasl_and_tls(broker, serve, tm
         page = setup.agreed_page(serve("run", "-c", setup.config), flink)
     assert page("window_pairs", monitor="counted", window="all") == stream.pairs
     assert_rankings_agree(page)
+
+
+def test_the_differences_that_the_manual_lists_are_real(broker, serve, tmp_path):
+    setup, differences = Setup(broker, tmp_path, {"windows": ["all"]}), listed_differences()
+    alike = ({"id": 2, "score": 0.9, "model": "alike"}, {"id": 2, "label": 1})
+    predictions, labels = zip(*differences.values(), alike, strict=True)
+    setup.send(predictions=predictions, labels=labels)
+    with Flink(setup.script, tmp_path, 2):
+        page = serve("run", "-c", setup.config).when(
+            lambda page: page("records_total") == 2 * setup.sent and page("window_pairs", model="alike") == 2, PATIENCE
+        )
+    for words in differences:
+        assert [page("window_pairs", monitor=one, model=words) or 0 for one in ("alone", "counted")] == [1, 0]
+        assert words in (ROOT / "docs/flink.md").read_text()
 
 
 @pytest.mark.parametrize("score_type", ["probability", "raw"])

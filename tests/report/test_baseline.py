@@ -144,3 +144,21 @@ def test_a_limit_is_breached_only_when_there_is_enough_evidence(rng, task, limit
         best = page("best_case", metric=name)
         assert page(limit[:-1], metric=name) == value
         assert (best < value if limit == "floors" else best > value) == is_proven
+
+
+def psi_between(tmp_path, before, now):
+    Driven().pairs([{"score": score} for score in before], [{"label": 1}]).engine.save_reference(tmp_path / "r.json")
+    return Driven(reference=str(tmp_path / "r.json")).pairs([{"score": score} for score in now], [{"label": 1}]).page
+
+
+def test_scores_that_have_been_through_a_float32_have_not_drifted(tmp_path):
+    scores = np.tile([0.1, 0.2, 0.3, 0.6, 0.7, 0.9], 100)
+    page = psi_between(tmp_path, scores.astype(np.float32).tolist(), scores.tolist())
+    assert (page("prediction_psi"), page("prediction_ks")) == (0, 0)
+
+
+@pytest.mark.parametrize(("rest", "has_drifted"), [((0.7, 0.9), True), ((0.1, 0.3), False)])
+def test_drift_shows_among_the_few_scores_that_are_not_zero(tmp_path, rest, has_drifted):
+    rng = np.random.default_rng(0)
+    before, now = ((rng.uniform(*ends, 3000) * (rng.random(3000) < 0.08)).tolist() for ends in ((0.1, 0.3), rest))
+    assert (psi_between(tmp_path, before, now)("prediction_psi_lower") > 0.25) == has_drifted

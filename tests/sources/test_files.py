@@ -37,7 +37,9 @@ def replayed(tmp_path):
             paths[stream] = tmp_path / file
             paths[stream].write_bytes(text if isinstance(text, bytes) else text.encode())
         config = parse_monitor({"name": "m", "task": task, "windows": ["all"]} | keys)
-        return Page(render(replay(config, paths).report().samples()).decode())
+        return Page(
+            render(replay(config, {stream: [path] for stream, path in paths.items()}).report().samples()).decode()
+        )
 
     return run
 
@@ -208,3 +210,20 @@ def test_records_past_the_cache_spill_to_disk_and_still_pair(replayed, monkeypat
     labels = "".join(f'{{"id": {n}, "label": {n % 2}}}\n' for n in reversed(range(30_000)))
     page = replayed("predictions.jsonl", predictions, ("labels.jsonl", labels))
     assert (page("window_pairs"), page("precision"), len(spills) > 1) == (30_000, 0.5, True)
+
+
+def test_parquet_columns_that_python_has_no_type_for_do_no_harm_unless_they_are_used(replayed):
+    nanoseconds = pyarrow.array([1, 2, 3], pyarrow.timestamp("ns"))
+    table = {
+        "id": [41, 42, 43],
+        "out": pyarrow.StructArray.from_arrays([pyarrow.array([0.9, 0.75, 0.125]), nanoseconds], ["p", "at"]),
+        "took": pyarrow.array([1, 2, 3], pyarrow.duration("ns")),
+        "expires": pyarrow.array([1 << 48] * 3, pyarrow.timestamp("ms")),
+    }
+    pyarrow.parquet.write_table(pyarrow.table(table), sink := pyarrow.BufferOutputStream())
+    content, keys = sink.getvalue().to_pybytes(), {"predictions": {"fields": {"score": "out.p"}}}
+    assert replayed("p.parquet", content, **keys)("precision") == 0.5
+    with pytest.raises(Failure, match="the column `expires` has values of type timestamp"):
+        replayed("p.parquet", content, **keys, slices=["expires"])
+    with pytest.raises(Failure, match=r"cannot be read as Parquet: (?!None)"):
+        replayed("p.parquet", content[:4] + b"\xff" * 200 + content[204:], **keys)

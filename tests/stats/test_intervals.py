@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit, logit
 
-from streameval.stats.intervals import Share, proven_excess
+from streameval.stats.intervals import Mean, Share, proven_excess, proven_rise
 from tests.support.engine import Driven
 
 
@@ -44,3 +44,12 @@ def test_a_healthy_window_proves_a_drop_less_than_once_in_eight_thousand(truth, 
 
 def test_a_real_drop_is_proven_but_never_overstated():
     assert 0.05 < proven_excess(Share(0.8, 50_000), Share(0.7, 3000)) < 0.1
+
+
+@pytest.mark.parametrize("baseline_size", [30, 100])
+def test_a_small_baseline_of_skewed_errors_rarely_proves_a_false_rise(baseline_size):
+    def means(size):
+        return [Mean(errors.mean(), errors.var(), size) for errors in rng.lognormal(0, 1.5, (2000, size))]
+
+    rng = np.random.default_rng(0)
+    assert sum(proven_rise(now, before) > 0 for now, before in zip(means(3000), means(baseline_size), strict=True)) < 2

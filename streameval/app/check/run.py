@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 from rich.console import Console
 
-from streameval.app.check.ids import why_no_match
 from streameval.app.check.sample import sample_topics
+from streameval.app.check.size import size_when_full
 from streameval.app.check.stream import StreamFindings
 from streameval.app.config.load import require_topics
 from streameval.app.engines import open_engine
 from streameval.core.config import STREAMS, Config, MonitorConfig, Stream
 from streameval.core.errors import Failure, StateError, Unavailable
 from streameval.core.messages import Delivery
-from streameval.core.snapshot import Snapshot
 from streameval.core.times import END, SECOND, spell, wall_clock
 from streameval.decode import rejections
 from streameval.decode.avro import avro_reader
@@ -24,13 +23,14 @@ from streameval.engine.engine import Engine
 from streameval.engine.joining import Joining
 from streameval.export.table import plain, table
 from streameval.flink.filler import own_cells
-from streameval.report.class_names import why_no_class_matches
+from streameval.join.mismatch import why_no_match
 from streameval.sources.kafka.client import Client, connector
-from streameval.store.directory import stored_metadata
+from streameval.store.directory import require_known_format, stored_metadata
 from streameval.store.store import MemoryStore
 from streameval.tasks import make_task
 
 _RECENT_RECORDS = 5_000
+_SAMPLE_SIZES = (_RECENT_RECORDS, 50_000, 500_000)
 _SEARCHED_PREDICTIONS = 100_000
 _PROCESS_MEGABYTES = 250
 _STORED_ID_BYTES = 100
@@ -59,9 +59,11 @@ class _MonitorCheck:
     def __init__(self, config: Config, monitor: MonitorConfig, connect: Callable[[], Client], console: Console) -> None:
         self._config, self._monitor, self._connect, self._console = config, monitor, connect, console
         avro, task = avro_reader(config.schema_registry, monitor), make_task(monitor)
+        self._task = task
         self._engine = Engine(monitor, MemoryStore(), partial(Joining, avro=avro))
         self._decoders = {stream: Decoder(monitor, task, stream, avro) for stream in STREAMS}
         self._problems: list[str] = []
+        self._has_matches = False
 
     def run(self) -> list[str]:
         self._console.line()
@@ -70,10 +72,10 @@ class _MonitorCheck:
         if predictions.ids and labels.ids:
             self._check_join(predictions, labels)
         if predictions.ids:
-            snapshot = self._engine.report()
-            if reason := why_no_class_matches(snapshot):
-                self._say(f"In the sample, {reason}.", "yellow")
-            self._estimate_size(predictions, snapshot)
+            for notice in self._engine.report(has_read_all=True).notices:
+                if notice.kind != "ids" or (self._has_matches and notice.text.startswith("many")):
+                    self._say(f"In the sample, {notice.text}.", "yellow")
+            self._estimate_size(predictions, labels)
         if self._monitor.counts_topic:
             self._check_counts(self._monitor.counts_topic)
         self._check_stored_state()
@@ -88,8 +90,11 @@ class _MonitorCheck:
 
     def _check_stream(self, stream: Stream) -> StreamFindings:
         topics = self._monitor.stream(stream).topics
-        sample = sample_topics(self._connect, topics, _RECENT_RECORDS)
-        found = StreamFindings(self._decoders[stream], sample)
+        for records in _SAMPLE_SIZES:  # on a topic that both streams share, one of them may be rare
+            sample = sample_topics(self._connect, topics, records)
+            found = StreamFindings(self._decoders[stream], sample)
+            if found.ids or sum(map(len, sample.batches)) < records // 2 or not self._may_be_among_others(found):
+                break
         self._engine.ingest(Delivery([(stream, messages) for messages in found.messages], wall_clock()))
         usable, rejected = len(found.ids), found.causes.total()
         self._say(
@@ -117,6 +122,9 @@ class _MonitorCheck:
             self._fail(f"there are no {stream} in {', '.join(topics)} yet")
         return found
 
+    def _may_be_among_others(self, found: StreamFindings) -> bool:
+        return bool(found.skipped or {*self._monitor.predictions.topics} & {*self._monitor.labels.topics})
+
     def _check_join(self, recent: StreamFindings, labels: StreamFindings) -> None:
         """Recent labels may be for old predictions, so those are sought at ever greater delays."""
         wait, predicted_at = self._monitor.label_wait.micros, dict(zip(recent.ids, recent.times.tolist(), strict=True))
@@ -127,11 +135,13 @@ class _MonitorCheck:
             sample = sample_topics(self._connect, topics, _SEARCHED_PREDICTIONS, earliest_label - delay)
             older = StreamFindings(self._decoders["predictions"], sample)
             predicted_at |= zip(older.ids, older.times.tolist(), strict=True)
+            self._add_labelled(older, labels)
             if sample.is_complete:
                 break
         searched_all = sample.is_complete and delay >= longest
         pairs = [(predicted_at[key], at) for at, key in enumerate(labels.ids) if key in predicted_at]
         self._say(f"{len(pairs):,} of {len(labels.ids):,} sampled labels find their prediction.")
+        self._has_matches = bool(pairs)
         if not searched_all:
             self._say(f"Only {len(predicted_at):,} predictions were searched, so the true share may be higher.")
         if not pairs:
@@ -155,6 +165,12 @@ class _MonitorCheck:
                 f"{(delays > wait).mean():.1%} of those labels come too late to count; raise label_wait.", "yellow"
             )
 
+    def _add_labelled(self, older: StreamFindings, labels: StreamFindings) -> None:
+        """So that the engine has pairs to look at, even if the labels come later than the recent predictions reach."""
+        wanted = set(labels.ids)
+        useful = [messages for messages, ids in older.ids_by_batch if not wanted.isdisjoint(ids)]
+        self._engine.ingest(Delivery([("predictions", messages) for messages in useful], wall_clock()))
+
     def _check_counts(self, topic: str) -> None:
         sample = sample_topics(self._connect, [topic], _RECENT_RECORDS)
         own, faults = own_cells(self._monitor, [key.as_py() for fetch in sample.batches for key in fetch.keys or ()])
@@ -169,6 +185,11 @@ class _MonitorCheck:
     def _check_stored_state(self) -> None:
         monitor = self._monitor
         try:
+            require_known_format(Path(self._config.state_dir))
+        except StateError as error:
+            self._fail(f"`run` would refuse to start, since {error}")
+            return
+        try:
             stored = stored_metadata(Path(self._config.state_dir), monitor.name)
         except StateError as error:  # a running daemon may have been compacting it
             self._say(f"The stored state was not compared with this config: {error}.", "yellow")
@@ -178,14 +199,15 @@ class _MonitorCheck:
                 open_engine(self._config, monitor, MemoryStore()).require_fit(stored)
             except StateError as error:
                 self._fail(f"`run` would refuse the stored state of {error}")
+            if stored.settings and monitor.label_wait.seconds < stored.settings.counting.get("label_wait", 0):
+                self._say("label_wait is now shorter, so `run` will ask before it drops waiting records.", "yellow")
 
-    def _estimate_size(self, predictions: StreamFindings, snapshot: Snapshot) -> None:
+    def _estimate_size(self, predictions: StreamFindings, labels: StreamFindings) -> None:
         monitor = self._monitor
-        samples = max(len(window.samples) for window in snapshot.windows) * len(snapshot.windows)
-        series, window_bytes = self._engine.size_when_full()
+        series, samples, window_bytes = size_when_full(monitor, self._task, predictions.batches, labels.batches)
         self._say(
             f"Expect at least {series:,} series (models × slices), "
-            f"and {samples + len(snapshot.stream_samples):,} Prometheus series."
+            f"and {samples + len(self._engine.report().stream_samples):,} Prometheus series."
         )
         shared = _PROCESS_MEGABYTES + self._config.cache_megabytes
         self._say(

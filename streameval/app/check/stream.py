@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from streameval.app.check.sample import TopicSample
+from streameval.core.arrays import Array
 from streameval.core.batches import Predictions
 from streameval.core.errors import Rejection
 from streameval.core.messages import Messages
 from streameval.core.times import SECOND, iso, wall_clock
 from streameval.decode.decoder import Decoded, Decoder
 from streameval.decode.extracted import values_at
-from streameval.sources.kafka.fetch import as_messages
+from streameval.sources.kafka.fetch import Partition, as_messages
 
 _EXAMPLES = 3
 _MAX_FIELDS = 30
@@ -27,7 +28,14 @@ class StreamFindings:
         self.messages = [as_messages([fetch]) for fetch in sample.batches]
         decoded = [self._decoded(messages) for messages in self.messages]
         self.batches = [one.usable for one in decoded if one.usable]
-        self.ids: list[str] = [key for batch in self.batches for key in batch.id.to_pylist()]
+        self.ids_by_batch = [
+            (m, one.usable.id.to_pylist()) for m, one in zip(self.messages, decoded, strict=True) if one.usable
+        ]
+        self.ids: list[str] = [key for _, ids in self.ids_by_batch for key in ids]
+        self._by_partition: dict[Partition, list[Array]] = {}
+        for fetch, one in zip(sample.batches, decoded, strict=True):
+            if one.usable:
+                self._by_partition.setdefault(fetch.partition, []).append(one.usable.arrival)
         self.times = np.concatenate([np.zeros(0), *(batch.time for batch in self.batches)])
         self.arrivals = np.concatenate([np.zeros(0), *(batch.arrival for batch in self.batches)])
         self.skipped = sum(one.skipped for one in decoded)
@@ -45,8 +53,12 @@ class StreamFindings:
 
     @property
     def rate_per_second(self) -> float | None:
-        span = float(np.ptp(self.arrivals)) / SECOND if len(self.arrivals) else 0
-        return len(self.arrivals) / span if span >= 1 else None
+        """Summed over the partitions, since an idle one's sample reaches much further back than a busy one's."""
+        arrivals = [np.concatenate(parts) for parts in self._by_partition.values()]
+        spans = [float(self.arrivals.max() - own.min()) / SECOND for own in arrivals]
+        if max(spans, default=0) < 1:
+            return None
+        return sum(len(own) / max(span, 1) for own, span in zip(arrivals, spans, strict=True))
 
     def _decoded(self, messages: Messages) -> Decoded:
         return self._decoder.decode(self._decoder.extractor.extract(messages), wall_clock())

@@ -8,36 +8,51 @@ from typing import Any
 from streameval.app.config.typed import convert
 from streameval.app.config.yaml_text import parse_yaml
 from streameval.core import metrics
-from streameval.core.config import STREAMS, Config, MonitorConfig, Stream
+from streameval.core.config import STREAMS, Config, MonitorConfig, Stream, monitor_name
 from streameval.core.errors import ConfigError, Rejection, nearest
 from streameval.core.paths import FieldPath
 from streameval.core.plan import field_kinds
 from streameval.flink.layout import Layout
 from streameval.tasks import TASKS, AnyTask, make_task
 
+Faults = dict[str, ConfigError]
+"""By its name, or else its place, each monitor whose own keys are wrong."""
 
-def load_config(path: Path) -> Config:
+
+def load_config(path: Path, faults: Faults | None = None) -> Config:
+    """With `faults`, a monitor that `run` could not use goes there, and the others are kept."""
     try:
         data = parse_yaml(path.read_bytes(), str(path))
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     try:
-        return parse_config(data)
+        return parse_config(data, faults, f"{path}: ")
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
 
 
-def parse_config(data: Any) -> Config:
+def parse_config(data: Any, faults: Faults | None = None, origin: str = "") -> Config:
     if not isinstance(data, dict):
         raise ConfigError("expected a mapping with the key `monitors`")
     config = convert(data | {"monitors": []}, Config, "")
     if not (isinstance(data.get("monitors"), list) and data["monitors"]):
         raise ConfigError("monitors: expected a list of at least one monitor, each starting with `- name: …`")
+    taken: set[str] = set()
     for at, monitor_data in enumerate(data["monitors"]):
-        monitor = parse_monitor(monitor_data, f"monitors[{at}]")
-        if any(other.name.lower() == monitor.name.lower() for other in config.monitors):
-            raise ConfigError(f"monitors[{at}].name: {monitor.name!r} is taken; each monitor needs its own name")
-        config.monitors.append(monitor)
+        place, given = f"monitors[{at}]", monitor_data.get("name") if isinstance(monitor_data, dict) else None
+        name = monitor_name(given) if isinstance(given, str) and given.isprintable() else ""
+        try:
+            monitor = parse_monitor(monitor_data, place)
+            if name.lower() in taken:
+                raise ConfigError(f"{place}.name: {monitor.name!r} is taken; each monitor needs its own name")
+            if faults is not None:
+                _require_topics_of(config, monitor, place)
+            config.monitors.append(monitor)
+        except ConfigError as error:
+            if faults is None:
+                raise
+            faults[name if name and name.lower() not in taken else place] = ConfigError(f"{origin}{error}")
+        taken.add(name.lower())
     return config
 
 
@@ -81,17 +96,19 @@ def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
 def require_topics(config: Config) -> None:
     """What reading from Kafka needs, and `replay` does not."""
     for at, monitor in enumerate(config.monitors):
-        if monitor.counts_topic:
-            Layout(monitor)  # refuses what the Flink job does not cover
-        if monitor.default_label is not None and math.isinf(monitor.label_wait.micros):
-            raise ConfigError(f"monitors[{at}].label_wait: `default_label` needs a wait that ends, such as 24h")
-        for stream in STREAMS:
-            if not monitor.stream(stream).topics:
-                raise ConfigError(f"monitors[{at}].{stream}.topic: add this key, to name the Kafka topic")
-            if monitor.stream(stream).format == "avro" and not config.schema_registry:
-                raise ConfigError(
-                    f"monitors[{at}].{stream}.format: avro needs a top-level `schema_registry: {{url: …}}`"
-                )
+        _require_topics_of(config, monitor, f"monitors[{at}]")
+
+
+def _require_topics_of(config: Config, monitor: MonitorConfig, place: str) -> None:
+    if monitor.counts_topic:
+        Layout(monitor)  # refuses what the Flink job does not cover
+    if monitor.default_label is not None and math.isinf(monitor.label_wait.micros):
+        raise ConfigError(f"{place}.label_wait: `default_label` needs a wait that ends, such as 24h")
+    for stream in STREAMS:
+        if not monitor.stream(stream).topics:
+            raise ConfigError(f"{place}.{stream}.topic: add this key, to name the Kafka topic")
+        if monitor.stream(stream).format == "avro" and not config.schema_registry:
+            raise ConfigError(f"{place}.{stream}.format: avro needs a top-level `schema_registry: {{url: …}}`")
 
 
 def _check_paths(config: MonitorConfig, stream: Stream) -> None:

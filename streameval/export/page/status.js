@@ -119,6 +119,14 @@ function concernBanners(view) {
   });
 }
 
+function stoppedBanners({ stopped }) {
+  return Object.entries(stopped).map(([name, cause]) => html("p", { class: "concern" }, nameOf(name), ` has stopped: ${cause}`));
+}
+
+function warningBanners({ warnings }) {
+  return warnings.map((text) => html("p", { class: "concern warning" }, `${text[0].toUpperCase()}${text.slice(1)}.`));
+}
+
 function choices(view) {
   const group = (title, links) => html("nav", { "aria-label": title }, html("span", {}, title), html("div", {}, links));
   const hidden = view.allModels.length - view.models.length;
@@ -290,10 +298,11 @@ async function load() {
 
 function draw({ index, view, trends, details }) {
   showState(...state(index, view?.monitor));
+  show("stopped", stoppedBanners(index));
   if (!view) return;
   const hasModels = view.models.length > 0;
   show("monitors", monitorTabs(index, view.monitor.monitor));
-  show("concerns", concernBanners(view));
+  show("concerns", concernBanners(view), warningBanners(view.monitor));
   show("choices", choices(view));
   show("headline", hasModels ? view.monitor.headline.map((one) => headlineTile(view, trends, one)) : note("No predictions in any window."));
   show("charts", curveCards(view, details), confusionCard(view, details), classCard(view));

@@ -28,7 +28,8 @@ class BinaryCounting(Counting):
         config = self._config
         decided = [(f"{stated.text} IS NOT NULL", "stated"), (f"score >= {sql.double(config.cut)}", _POSITIVE)]
         steps = [
-            {"score": sql.number(score.text), "stated": self._side(stated)},
+            {"given_score": sql.number(score.text), "stated": self._side(stated)},
+            {"score": counting.without_rounding("given_score", config)},
             {"prediction": case(decided, _NEGATIVE)},
         ]
         faults: list[Fault] = [
@@ -83,7 +84,7 @@ class BinaryCounting(Counting):
         return [config.score_type, config.cut, sorted(config.positive), sorted(config.negative)]
 
     def _side(self, field: Field) -> Sql:
-        config, spelling = self._config, f"LOWER(TRIM({field.name}))"
+        config, spelling = self._config, f"LOWER({sql.stripped(field.name)})"
         named = [[word for word, side in config.sides.items() if side == wanted and word] for wanted in (0, 1)]
         is_negative = sql.is_among(spelling, named[0]) if named[0] else f"{spelling} <> ''"
         return case([(sql.is_among(spelling, named[1]), _POSITIVE), (is_negative, _NEGATIVE)])

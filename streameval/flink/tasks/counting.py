@@ -17,7 +17,7 @@ from streameval.stats.calibration import BINS, EPSILON
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Histograms
 from streameval.stats.summary import DETAIL_BITS, WHOLE_SERIES, Tables
-from streameval.tasks import AnyTask
+from streameval.tasks import AnyTask, scoring
 from streameval.tasks.scoring import CALIBRATION, LOSSES
 
 
@@ -117,6 +117,20 @@ class Counting(ABC):
 
 def in_scale(score: Sql, probability: bool) -> Sql:
     return f"{score} BETWEEN 0E0 AND 1E0" if probability else f"ABS({score}) <= {double(sys.float_info.max)}"
+
+
+def without_rounding(score: Sql, config: scoring.ScoredConfig) -> Sql:
+    """As the config's own method of that name."""
+    mended = []
+    if config.probability:
+        slack = scoring.ROUNDING_SLACK
+        mended += [
+            (f"{score} BETWEEN {double(-slack)} AND 0E0", "0E0"),
+            (f"{score} BETWEEN 1E0 AND {double(1 + slack)}", "1E0"),
+        ]
+    if isinstance(config, scoring.ThresholdConfig) and config.cut_as_float32 < config.cut:
+        mended.append((f"{score} = {double(config.cut_as_float32)}", double(config.cut)))
+    return case(mended, score) if mended else score
 
 
 def calibration_bin(probability: Sql) -> Sql:

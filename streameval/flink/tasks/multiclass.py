@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
+from streameval.core.values import tidy
 from streameval.flink import sql
 from streameval.flink.fields import Fault, Field
 from streameval.flink.records import CLASS_SCORE_CELL, NONE, PAIR_CELL, PREDICTION_CELL, Cell
@@ -27,7 +29,7 @@ from streameval.stats.summary import (
 )
 from streameval.tasks import scoring
 from streameval.tasks.classes.codes import Classes
-from streameval.tasks.classes.many import CLASS_SCORES, RANKED, SCORED_ROWS, matrix_keys
+from streameval.tasks.classes.many import CLASS_SCORES, RANKED, SCORED_ROWS
 from streameval.tasks.classes.multiclass import RANKS, UNRANKED, Multiclass, MulticlassConfig
 
 MAX_CLASSES = 100
@@ -37,10 +39,10 @@ class MulticlassCounting(Counting):
     def __init__(self, config: MulticlassConfig, classes: Classes) -> None:
         if not 2 <= len(config.classes) <= MAX_CLASSES:
             raise ValueError(f"the Flink job needs `classes`, a list of 2 to {MAX_CLASSES} names")
-        self.task = _OutOfStepMulticlass(config, classes)
+        self.task = self._multiclass = _OutOfStepMulticlass(config, classes)
         self.probability = config.probability
         self._config = config
-        self._scores = {f"score_{at}": text(name) for at, name in enumerate(config.classes)}
+        self._scores = {f"score_{at}": text(tidy(name)) for at, name in enumerate(config.classes)}
         self._deepest_rank = min(max(config.top_k, default=0), len(config.classes))
 
     def read_prediction(self, *values: Field) -> Reading:
@@ -50,7 +52,8 @@ class MulticlassCounting(Counting):
         for at, name in enumerate(config.classes):
             by_place, by_name = (f"JSON_VALUE({scores.text}, {sql.json_path([step])})" for step in (at, name))
             first[f"text_{at}"] = case([(is_list, by_place)], by_name)
-        numbers = {score: sql.number(f"text_{at}") for at, score in enumerate(self._scores)}
+        given = {f"given_{score}": sql.number(f"text_{at}") for at, score in enumerate(self._scores)}
+        numbers = {score: counting.without_rounding(f"given_{score}", config) for score in self._scores}
         usable = _count(counting.in_scale(score, config.probability) for score in self._scores)
         highest = ", ".join(f"COALESCE({score}, {sql.double(-sys.float_info.max)})" for score in self._scores)
         top = {"usable": usable, "top_score": case([("members > 0", f"GREATEST({highest})")])}
@@ -61,7 +64,7 @@ class MulticlassCounting(Counting):
             ("prediction IS NULL", "missing_field"),
         ]
         kept = {"prediction": "STRING", "best": "STRING"} | dict.fromkeys(["top_score", *self._scores], "DOUBLE")
-        return Reading([first, numbers, top, decided], faults, kept)
+        return Reading([first, given, numbers, top, decided], faults, kept)
 
     def read_label(self, value: Field) -> Reading:
         return Reading([{"label": self._class_in(value)}], [("label IS NULL", "missing_field")], {"label": "STRING"})
@@ -110,7 +113,7 @@ class MulticlassCounting(Counting):
             by_score = changes.histograms(0, None, (config.buckets, 0), config.probability)
             return {
                 PREDICTIONS: changes.count(),
-                scoring.PREDICTED: changes.count(changes.prediction),
+                scoring.PREDICTED: changes.count(self.task.classes.folded(changes.prediction)),
                 scoring.PREDICTED_SCORES: by_score,
             }
         if kind == CLASS_SCORE_CELL:
@@ -118,10 +121,11 @@ class MulticlassCounting(Counting):
             return {CLASS_SCORES: changes.histograms(changes.prediction, changes.label, capacities, config.probability)}
         scored = changes.take(changes.rank != NONE)
         whole = scored.take(scored.series < WHOLE_SERIES)
+        ranked = whole.take(whole.label <= self.task.classes.shown)
         tables: Tables = {
-            PAIRS: changes.count(matrix_keys(changes.label, changes.prediction)),
+            PAIRS: changes.count(self._multiclass.cell_keys(changes.label, changes.prediction)),
             RANKS: scored.count(np.where(scored.rank < self._deepest_rank, scored.rank, UNRANKED)),
-            RANKED: Counts.merge([whole.count(SCORED_ROWS), whole.count(whole.label)]),
+            RANKED: Counts.merge([whole.count(SCORED_ROWS), ranked.count(ranked.label)]),
         }
         return tables | changes.calibration_tables()
 
@@ -129,8 +133,9 @@ class MulticlassCounting(Counting):
         return [self._config.score_type, self._config.classes, self._deepest_rank]
 
     def _class_in(self, field: Field) -> Sql:
-        aliases = [(f"{field.name} = {text(alias)}", text(own)) for alias, own in self.task.classes.aliases.items()]
-        return case(aliases, field.name) if aliases else field.name
+        name = sql.tidy(field.name)
+        aliases = [(f"{name} = {text(alias)}", text(own)) for alias, own in self.task.classes.aliases.items()]
+        return case(aliases, name) if aliases else name
 
 
 class _OutOfStepMulticlass(Multiclass):
@@ -141,6 +146,9 @@ class _OutOfStepMulticlass(Multiclass):
 
     def profile(self, summary: SeriesSummary) -> Profile:
         return super().profile(_Reconciled(summary))
+
+    def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
+        return super().notices(_Reconciled(summary), least)
 
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         return super().details(_Reconciled(summary))

@@ -1,6 +1,6 @@
 """COCO's own annotation and results files, as one record for each image."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -36,13 +36,22 @@ def is_results(document: Any) -> bool:
     return isinstance(document, list) and all(isinstance(item, dict) and "category_id" in item for item in document[:1])
 
 
-def as_records(results: Any, annotations: Any) -> tuple[list[Any] | None, list[Any]]:
-    """Predictions (None unless `results` is COCO's) and labels. An image that no result names has no detections."""
+class Converted(NamedTuple):
+    predictions: list[Any]
+    labels: list[Any]
+    unknown_categories: list[str]
+
+
+def as_records(results: list[Any], annotation_files: list[Any]) -> Converted:
+    """An image that no result names has no detections."""
     try:
-        truth = msgspec.convert(annotations, _Annotations)
-        found = msgspec.convert(results, list[_Box]) if is_results(results) else None
+        parts, found = msgspec.convert(annotation_files, list[_Annotations]), msgspec.convert(results, list[_Box])
     except msgspec.ValidationError as error:
         raise Failure(f"this is not in COCO's format: {error}") from None
+    truth = _Annotations(
+        *([item for part in parts for item in getattr(part, key)] for key in _Annotations.__struct_fields__)
+    )
+    known = {str(one.id) for one in truth.categories} | {str(box.category_id) for box in truth.annotations}
     names = {str(category.id): category.name for category in truth.categories}
     if len(set(names.values())) < len(names):
         names = {}  # two categories of one name must stay two
@@ -57,4 +66,5 @@ def as_records(results: Any, annotations: Any) -> tuple[list[Any] | None, list[A
         return [{"id": image, field: items} for image, items in images.items()]
 
     labels = by_image(truth.annotations, "objects", ("iscrowd", "area"))
-    return None if found is None else by_image(found, "detections", ("score",)), labels
+    unknown = sorted({str(box.category_id) for box in found} - known)
+    return Converted(by_image(found, "detections", ("score",)), labels, unknown)

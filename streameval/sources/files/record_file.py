@@ -29,16 +29,18 @@ _BOM = b"\xef\xbb\xbf"
 
 
 class RecordFile:
-    """The suffix tells a table from JSON. `is_shared` says that the file holds both streams."""
+    """The suffix tells a table from JSON. The bytes are read from `content`, which may be a copy of `path`."""
 
-    def __init__(self, path: Path, plan: Plan, is_shared: bool) -> None:
-        self.path, self._plan, self._is_shared = path, plan, is_shared
+    def __init__(self, path: Path, plan: Plan, first_id: int | None, content: Path) -> None:
+        """A file that holds both streams has a `first_id`, from which its rows are numbered if they have no ids."""
+        self.path, self._plan, self._first_id = path, plan, first_id or 0
+        self.is_shared = first_id is not None
         self.document: Any = None
         """The whole of a file that is one JSON value, rather than one a line."""
         self._kind = Path(path.name.lower().removesuffix(".gz")).suffix
         with self._explained():
-            self._raw = path.open("rb")
-            self.size = path.stat().st_size
+            self._raw = content.open("rb")
+            self.size = content.stat().st_size
             self._content: IO[bytes] = self._raw
             if self._raw.peek(2).startswith(b"\x1f\x8b"):
                 self._content = io.BufferedReader(gzip.GzipFile(fileobj=self._raw), 1 << 20)
@@ -61,7 +63,7 @@ class RecordFile:
                 yield from self._parquet_tables()
             elif self._kind in (".csv", ".tsv"):
                 with io.TextIOWrapper(self._content, "utf-8-sig", newline="") as text:
-                    yield from self._parsed(delimited_rows(text, str(self.path), self._plan, self._is_shared), "line")
+                    yield from self._parsed(delimited_rows(text, str(self.path), self._plan, self.is_shared), "line")
             elif isinstance(self.document, list):
                 yield from self._parsed(enumerate(self.document, 1), "item")
             elif self.document is not None:
@@ -124,9 +126,9 @@ class RecordFile:
             ):
                 numbers, start = np.arange(start, start + len(batch)), start + len(batch)
                 columns = {wanted: batch.column(found) for wanted, found in spelled.items()}
-                columns |= {"id": pa.array(numbers)} if self._lacks_id(columns) else {}
+                columns |= {"id": pa.array(self._first_id + numbers)} if self._lacks_id(columns) else {}
                 yield Table(pa.record_batch(columns or {"": numbers}), self._locator("row", numbers))
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OSError) as error:
             raise Failure(f"{self.path}: cannot be read as Parquet: {error}") from None
 
     def _parsed(self, numbered_rows: Iterable[tuple[int, Any]], unit: str) -> Iterator[Documents]:
@@ -138,7 +140,7 @@ class RecordFile:
                 if isinstance(row, dict):
                     row.update({wanted: row[found] for wanted, found in renamed.items() if found in row})
                     if lacks_id:
-                        row.setdefault("id", number)
+                        row.setdefault("id", self._first_id + number)
             yield Documents([row for _, row in batch], self._locator(unit, [number for number, _ in batch]))
 
     def _next_rows(self, remaining: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
@@ -150,7 +152,7 @@ class RecordFile:
 
     def _lacks_id(self, row: Container[str]) -> bool:
         """Rows that hold both a prediction and its label need no id: their place in the file serves."""
-        return self._is_shared and self._plan.spelled("id") == "id" and "id" not in row and self._plan.is_plain
+        return self.is_shared and self._plan.spelled("id") == "id" and "id" not in row and self._plan.is_plain
 
     def _locator(self, unit: str, numbers: Sequence[int] | Array) -> Callable[[int], str]:
         return lambda at: f"{self.path} {unit} {numbers[at]}"
@@ -164,7 +166,7 @@ class RecordFile:
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise Failure(f"{self.path}: the gzip data is damaged or cut short: {error}") from None
         except OSError as error:
-            raise Failure(f"cannot read {self.path}: {error.strerror}") from None
+            raise Failure(f"cannot read {self.path}: {error.strerror or error}") from None
 
 
 def _rows_in_a_batch(metadata: Any) -> int:

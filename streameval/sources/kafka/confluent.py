@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka import TopicCollection as Topics
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from streameval.core.arrays import run_starts
 from streameval.core.columns import distinct_values
@@ -92,7 +92,7 @@ class ConfluentClient:
 
     def offsets(self, partitions: list[Partition], at: Place) -> dict[Partition, int | None]:
         """The admin client asks, since on the consumer's connection the question would wait behind a fetch."""
-        ends = {"start": OffsetSpec.earliest, "end": OffsetSpec.latest, "written": OffsetSpec.latest}
+        ends: dict[str, Any] = {"start": OffsetSpec.earliest, "end": OffsetSpec.latest, "written": OffsetSpec.latest}
         spec = ends[at]() if isinstance(at, str) else OffsetSpec.for_timestamp(int(at / 1000))
         level = (
             IsolationLevel.READ_COMMITTED if self._is_isolated and at != "written" else IsolationLevel.READ_UNCOMMITTED

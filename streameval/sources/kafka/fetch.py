@@ -11,8 +11,11 @@ import pyarrow as pa
 from streameval.core.arrays import Array, starts_of
 from streameval.core.columns import Column, bytes_of
 from streameval.core.messages import Headers, Messages
+from streameval.core.times import Micros
 
 BYTES_BESIDE_VALUE = 32
+EARLIEST_TIMESTAMP: Micros = 1e14
+"""The year 1973. A Kafka timestamp before it is not in milliseconds."""
 
 
 class Partition(NamedTuple):
@@ -63,7 +66,9 @@ class Fetch:
 
 
 def arrivals_of(kafka_timestamps_ms: Array) -> Array:
-    return np.where(kafka_timestamps_ms < 0, np.nan, kafka_timestamps_ms * 1000.0)
+    """Some producers give no timestamp, and some give seconds."""
+    scale = np.where(kafka_timestamps_ms < EARLIEST_TIMESTAMP / 1000, 1e6, 1e3)
+    return np.where(kafka_timestamps_ms < 1e9, np.nan, kafka_timestamps_ms * scale)
 
 
 def envelope_bytes(keys: Column, headers: list[Headers]) -> int:

@@ -14,7 +14,7 @@ from streameval.core.messages import BATCH_BYTES, TopicPosition
 from streameval.core.metrics import Sample
 from streameval.core.times import MINUTE, NEVER, Micros, wall_clock
 from streameval.sources.kafka.client import Client, Topic
-from streameval.sources.kafka.fetch import Fetch, Partition
+from streameval.sources.kafka.fetch import EARLIEST_TIMESTAMP, Fetch, Partition
 from streameval.sources.kafka.queues import Queue, take_oldest
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,8 @@ _POLL_SECONDS = 0.25
 _PROBE_SECONDS = 1.0
 _DISCOVERY_SECONDS = 5.0
 _MAX_BACKOFF_SECONDS = 10.0
+_STUCK_SECONDS = 3.0
+_LOGGED_EVERY_SECONDS = 600.0
 
 Start = Literal["start", "end"] | Micros
 
@@ -41,6 +43,13 @@ class _Progress:
     goal: tuple[int, Micros] | None = None
     """An end offset and when the broker gave it: on reaching that offset, the partition stands at that time."""
     paused: bool = False
+    stuck: tuple[int, float] = (-1, math.inf)
+    """An offset short of the end, and since when fetching has stood there."""
+    is_blocked: bool = False
+
+    @property
+    def is_stuck(self) -> bool:
+        return time.monotonic() > self.stuck[1] + _STUCK_SECONDS
 
     @property
     def has_read_backlog(self) -> bool:
@@ -68,7 +77,7 @@ class Reader:
         self._topics: dict[str, Topic] | None = None
         self._progress: dict[Partition, _Progress] = {}
         self._next_attempt = self._next_probe = self._next_discovery = 0.0
-        self._failures = 0
+        self._failures, self._told_at = 0, -math.inf
         self._probed_at: Micros = NEVER
         self._now, self._held_at = NEVER, math.inf
         self._exempt: list[str] = []
@@ -112,9 +121,10 @@ class Reader:
         self._now, self._held_at, self._exempt = now, held_at, exempt
 
     def has_read_backlog(self, counting_held: bool) -> bool:
-        """A vanished topic holds time still, so what it keeps waiting counts as read too."""
+        """A vanished topic or an open transaction holds time still, so what it keeps waiting counts as read too."""
         missing = (self._positions.keys() & self._topic_names) - (self._topics or {}).keys()
         counting_held = counting_held or any(self._positions[topic].offsets for topic in missing)
+        counting_held = counting_held or any(progress.is_blocked for progress in self._progress.values())
         limits = self._limits()
         done = (
             progress.has_read_backlog or (counting_held and progress.queue.time > limits[partition.topic])
@@ -164,9 +174,9 @@ class Reader:
 
     def _assign(self, client: Client, topics: dict[str, Topic]) -> None:
         partitions = [Partition(name, number) for name, topic in topics.items() for number in topic.partitions]
-        firsts, ends = (client.offsets(partitions, at) if partitions else {} for at in ("start", "end"))
+        firsts, ends = (client.offsets(partitions, at) if partitions else {} for at in ("start", "written"))
         unread = [partition for partition in partitions if partition.topic not in self._positions]
-        starts = client.offsets(unread, self._start) if unread else {}
+        starts = self._first_offsets(client, unread, firsts) if unread else {}
         for name in self._topic_names:
             position = self._positions.setdefault(name, TopicPosition())
             if name not in topics:
@@ -178,8 +188,7 @@ class Reader:
             position.id = topics[name].id
         for partition in partitions:
             first, end = firsts[partition] or 0, ends[partition] or 0
-            start = starts.get(partition, first)
-            self._settle_offset(partition, end if start is None else start, first, end)
+            self._settle_offset(partition, starts.get(partition, first), first, end)
             known, offset = self._progress.get(partition), self._positions[partition.topic].offsets[partition.number]
             time_read = known.time if known else NEVER
             backlog_end = 0 if known and known.has_read_backlog else None
@@ -188,6 +197,20 @@ class Reader:
         self._topics = topics
         if partitions:
             client.assign({one: self._positions[one.topic].offsets[one.number] for one in partitions})
+
+    def _first_offsets(
+        self, client: Client, unread: list[Partition], firsts: dict[Partition, int | None]
+    ) -> dict[Partition, int]:
+        ends, starts = client.offsets(unread, "end"), client.offsets(unread, self._start)
+        passed_over = [one for one in unread if starts[one] is None and firsts[one] != ends[one]]
+        for partition, timed in (client.offsets(passed_over, EARLIEST_TIMESTAMP) if passed_over else {}).items():
+            if timed is None:
+                log.warning(
+                    "%s: topic %s partition %d has no Kafka timestamps in milliseconds, so it is read from its start",
+                    *(self._name, *partition),
+                )
+                starts[partition] = firsts[partition]
+        return {one: ends[one] or 0 if start is None else start for one, start in starts.items()}
 
     def _settle_offset(self, partition: Partition, default: int, first: int, end: int) -> None:
         topic, number = partition
@@ -212,21 +235,47 @@ class Reader:
     def _probe(self, client: Client) -> None:
         """An outage is silent to a consumer, and so is the end of a partition. Asking for the ends reveals both."""
         asked_at, partitions = wall_clock(), list(self._progress)
-        ends = client.offsets(partitions, "end") if partitions else {}
+        ends = client.offsets(partitions, "written") if partitions else {}
         for partition, offset in (client.positions(partitions) if partitions else {}).items():
             queue = self._progress[partition].queue
             queue.fetched_offset = max(queue.fetched_offset, offset)
         for partition, end in ends.items():
             progress = self._progress[partition]
             progress.end = end or 0
-            progress.backlog_end = progress.end if progress.backlog_end is None else progress.backlog_end
             progress.check_goal()
             progress.goal = progress.goal or (progress.end, asked_at)
             progress.check_goal()
+        self._find_open_transactions(client)
         if self._failures and not self.is_up:
             log.info("%s: Kafka answers again", self._name)
         self._probed_at, self.is_up = asked_at, True
         self._next_probe = time.monotonic() + _PROBE_SECONDS
+
+    def _find_open_transactions(self, client: Client) -> None:
+        """Nothing past an open transaction can be read, so its partition's time stands still."""
+        doubtful = []
+        for partition, progress in self._progress.items():
+            fetched = progress.queue.fetched_offset
+            if fetched >= progress.end or fetched != progress.stuck[0]:
+                progress.stuck, progress.is_blocked = (fetched, time.monotonic()), False
+            if progress.backlog_end is None or (progress.is_stuck and not progress.is_blocked):
+                doubtful.append(partition)
+        for partition, readable in (client.offsets(doubtful, "end") if doubtful else {}).items():
+            progress, end = self._progress[partition], readable or 0
+            progress.backlog_end = end if progress.backlog_end is None else progress.backlog_end
+            if progress.is_stuck and end <= progress.queue.fetched_offset:
+                progress.is_blocked = True
+                self._tell_of_transaction(partition, end)
+
+    def _tell_of_transaction(self, partition: Partition, offset: int) -> None:
+        """Not each time, since a producer such as Flink keeps every transaction open for a while."""
+        if time.monotonic() > self._told_at + _LOGGED_EVERY_SECONDS:
+            self._told_at = time.monotonic()
+            log.warning(
+                "%s: a producer's transaction is open at topic %s partition %d offset %d. The records after it wait, "
+                "and stream time stands still, until it is committed or aborted",
+                *(self._name, *partition, offset),
+            )
 
     def _fetch(self, client: Client) -> None:
         if not self._progress:

@@ -1,6 +1,7 @@
 """What the tasks with many classes share: reading their scores, and figures for each class and their means."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from streameval.core import metrics as m
 from streameval.core.arrays import Array
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Metric, Sample
-from streameval.core.values import kind_of, number_array
+from streameval.core.snapshot import Notice
+from streameval.core.values import kind_of, names_meant_by, number_array, tidy
 from streameval.stats.confusion import Confusion
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Buckets
@@ -17,13 +19,13 @@ from streameval.stats.ranking import Bounded, Ranking
 from streameval.stats.rows import Rows
 from streameval.stats.summary import CountsTable, HistogramsTable, SeriesSummary, Tables
 from streameval.tasks import scoring
-from streameval.tasks.classes.codes import CLASS_BITS, Classes
+from streameval.tasks.classes.codes import BACKGROUND, CLASS_BITS, Classes
 
 SCORE = np.dtype([("code", "<i2"), ("score", "<f8")])
+_STRAY_SHARE = 0.01
+_LABELS_A_CLASS = 10
 MAX_CLASSES_IN_GAUGES = 20
 MAX_CLASSES_IN_FULL_MATRIX = 2048
-BACKGROUND = (1 << CLASS_BITS) - 1
-"""The code of no class, in a confusion matrix of boxes."""
 
 CLASS_SCORES = HistogramsTable("class_scores", 2)
 RANKED = CountsTable("ranked")
@@ -32,7 +34,7 @@ SCORED_ROWS = 1 << CLASS_BITS
 
 
 def check_classes(classes: list[str], max_classes: int) -> None:
-    if len(set(classes)) < len(classes):
+    if len({tidy(names_meant_by(text)[0]) for text in classes}) < len(classes):
         raise ValueError("`classes` names one class twice")
     if len(classes) > max_classes:
         raise ValueError(f"`classes` has more than max_classes ({max_classes}); raise that limit")
@@ -44,31 +46,30 @@ class ScoreReader:
     def __init__(self, config: scoring.ScoredConfig, listed: list[str], classes: Classes) -> None:
         self._config = config
         self._classes = classes
-        self._listed_codes = classes.declare(listed, config)
+        self.listed_codes = classes.declare(listed, config)
         self._last_names: list[Any] = []
         self._last_codes: list[int] = []
 
     def read(self, value: Any) -> Array:
         if isinstance(value, list):
-            if value and len(value) != len(self._listed_codes):
-                raise Rejection(f"is a list of {len(value)}, but `classes` names {len(self._listed_codes)}", "scores")
+            if value and len(value) != len(self.listed_codes):
+                raise Rejection(f"is a list of {len(value)}, but `classes` names {len(self.listed_codes)}", "scores")
         elif not isinstance(value, dict):
             raise Rejection(f"should map classes to scores, or be a list, but is {kind_of(value)}", "scores")
         packed = np.empty(len(value), SCORE)
         if not value:
             return packed
-        packed["score"] = scores = number_array(value if isinstance(value, list) else list(value.values()), "scores")
-        self._config.check_scale(scores.min(), scores.max(), "scores")
-        packed["code"] = codes = self._listed_codes if isinstance(value, list) else self._codes(list(value))
-        if codes.count(0) > 1:  # classes past the limit are one class, with the highest of their scores
-            shared = np.flatnonzero(packed["code"] == 0)
-            packed = np.delete(packed, np.delete(shared, scores[shared].argmax()))
+        scores = number_array(value if isinstance(value, list) else list(value.values()), "scores")
+        packed["score"] = self._config.read_scores(scores, "scores")
+        packed["code"] = self.listed_codes if isinstance(value, list) else self._codes(list(value))
         return packed
 
     def _codes(self, names: list[Any]) -> list[int]:
-        if names != self._last_names or 0 in self._last_codes:
-            self._last_codes = [self._classes.code(text, "scores", self._config) for text in names]
-            self._last_names = names
+        if names != self._last_names or max(self._last_codes) > self._classes.shown:
+            classes = self._classes.read(names, "scores", self._config)
+            if len(set(classes)) < len(classes):
+                raise Rejection("names one class twice, in two spellings", "scores")
+            self._last_names, self._last_codes = names, self._classes.codes_of(classes)
         return self._last_codes
 
 
@@ -125,13 +126,17 @@ def ranking_tables(
     owners: Array,
     hits: Array,
     positives: tuple[Array, Array],
-    capacity: int,
-    probability: bool,
+    classes: Classes,
+    config: scoring.ScoredConfig,
 ) -> Tables:
     """One class against the rest, for the whole model. `positives` are each true label's class code and row."""
     rows, (codes, labelled_rows) = rows.whole, positives
-    counts = np.stack((~hits, hits)).astype(np.int8)
-    by_score = rows.take(owners).histograms(scores["code"], scores["score"], counts, (capacity, 0), probability)
+    if len(classes.codes) > classes.size:  # the classes past the limit have no one score, and are not ranked
+        is_shown, is_shown_label = scores["code"] <= classes.shown, codes <= classes.shown
+        scores, owners, hits = scores[is_shown], owners[is_shown], hits[is_shown]
+        codes, labelled_rows = codes[is_shown_label], labelled_rows[is_shown_label]
+    counts, capacities = np.stack((~hits, hits)).astype(np.int8), (classes.capacity(config), 0)
+    by_score = rows.take(owners).histograms(scores["code"], scores["score"], counts, capacities, config.probability)
     totals = Counts.merge([rows.count(SCORED_ROWS), rows.take(labelled_rows).count(codes)])
     return {CLASS_SCORES: by_score, RANKED: totals}
 
@@ -150,7 +155,9 @@ class Rankings:
         return self._completed(self._histograms.buckets(code), self._positives.get(code, 0), self._rows)
 
     def pooled(self) -> Ranking:
-        return self._completed(self._histograms.pooled(), sum(self._positives.values()), self._rows * len(self.codes))
+        """A stray class adds only the decisions in which it appears."""
+        decisions = sum(self._strays.values()) + self._rows * (len(self.codes) - len(self._strays))
+        return self._completed(self._histograms.pooled(), sum(self._positives.values()), decisions)
 
     def report(self, names: list[str]) -> Iterator[Sample]:
         by_class = {code: self.of_class(code) for code in self.codes}
@@ -159,7 +166,7 @@ class Rankings:
             figures: dict[int, Bounded] = {c: f for c, r in by_class.items() if (f := getattr(r, metric.name))}
             for code, figure in figures.items():
                 yield from scoring.report_bounded(of_class, figure, **{"class": names[code]})
-            if figures:
+            if figures := {code: figure for code, figure in figures.items() if code not in self._strays}:
                 for average, weights in (("macro", None), ("weighted", [self._positives[code] for code in figures])):
                     mean = Bounded(*np.average(list(figures.values()), axis=0, weights=weights).tolist())
                     yield from scoring.report_bounded(metric, mean, average=average)
@@ -169,6 +176,21 @@ class Rankings:
     def details(self, names: list[str]) -> dict[str, Any]:
         by_class = {names[code]: self.of_class(code).curves() for code in self.codes}
         return {"curves": self.pooled().curves(), "class_curves": by_class}
+
+    @cached_property
+    def _strays(self) -> dict[int, int]:
+        """The classes that are probably typing errors, each with the records in which it appears.
+
+        Ranked last in every other record, one would add as many easy negatives as a real class has.
+        """
+        histograms, appearances = self._histograms, dict(self._positives)
+        totals = np.append(np.zeros((2, 1), np.int64), histograms.counts.cumsum(axis=1, dtype=np.int64), axis=1)
+        negatives, positives = np.diff(totals[:, histograms.starts], axis=1)
+        for code, count in zip(histograms.groups.tolist(), negatives.tolist(), strict=True):
+            appearances[code] = appearances.get(code, 0) + count
+        has_full_scores = len(negatives) and (negatives + positives == self._rows).all()
+        least = self._rows if has_full_scores else _STRAY_SHARE * sum(appearances.values()) / max(len(appearances), 1)
+        return {code: count for code, count in appearances.items() if count < least}
 
     @staticmethod
     def _completed(buckets: Buckets, positives: int, decisions: int) -> Ranking:
@@ -195,7 +217,10 @@ def matrix_details(table: Counts, names: list[str]) -> dict[str, Any]:
     codes = sorted({*actual.tolist(), *predicted.tolist()} - {BACKGROUND}, key=names.__getitem__)
     labels = [names[code] for code in codes]
     if BACKGROUND in actual or BACKGROUND in predicted:
-        codes, labels = [*codes, BACKGROUND], [*labels, "__background__"]
+        background = "__background__"
+        while background in labels:  # torchvision has a class of that name
+            background += "_"
+        codes, labels = [*codes, BACKGROUND], [*labels, background]
     place = np.zeros(BACKGROUND + 1, np.int64)
     place[codes] = np.arange(len(codes))
     if len(codes) > MAX_CLASSES_IN_FULL_MATRIX:
@@ -215,3 +240,24 @@ def report_matrix(table: Counts, names: list[str]) -> Iterator[Sample]:
 
 def named_counts(table: Counts, names: list[str]) -> dict[str, int]:
     return {names[code]: count for code, count in zip(table.keys.tolist(), table.counts[0].tolist(), strict=True)}
+
+
+def class_notices(
+    tally: Tally, predicted: set[int], listed: list[int], names: list[str], least: int
+) -> Iterator[Notice]:
+    """`predicted` has the classes that were scored or chosen, and `listed` those of the config."""
+    support, known = tally.tp + tally.fn, predicted | set(listed)
+    labelled, total = np.flatnonzero(support).tolist(), int(support.sum())
+    is_disjoint = predicted.isdisjoint(labelled)
+    foreign = [code for code in labelled if code not in known and support[code] >= max(least / 10, total / 100)]
+    if predicted and labelled and total >= least and (is_disjoint or foreign):
+        ours, theirs = (sorted(names[code] for code in codes)[:3] for codes in (foreign or labelled, predicted))
+        yield Notice(
+            "classes",
+            f"{'no label is among' if is_disjoint else 'some labels are none of'} the predicted classes: labels have "
+            f"{ours}, and predictions {theirs}. Both must name the classes alike; for labels that are indexes, list "
+            "the indexes as `classes`",
+        )
+    unseen = [names[code] for code in listed if code < len(names) and not support[code]]
+    if unseen and total >= max(least, _LABELS_A_CLASS * len(listed)):
+        yield Notice("unseen class", f"no label has been one of {unseen[:3]}; check how `classes` spells them")

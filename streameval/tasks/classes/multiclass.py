@@ -13,16 +13,18 @@ from streameval.core.columns import Column, as_mask, items_of, kept_where, pack,
 from streameval.core.config import Positive
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import ratio
+from streameval.stats.counts import Counts
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, SeriesSummary, Tables
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
-from streameval.tasks.classes.codes import CLASS_BITS, CODE, Classes
+from streameval.tasks.classes.codes import BACKGROUND, CLASS_BITS, CODE, Classes
 
 RANKS = CountsTable("ranks")
 """Pairs by how many classes were scored above their label."""
@@ -53,9 +55,15 @@ class Multiclass(Task[MulticlassConfig]):
 
     def read_prediction(self, *values: Any) -> bytes:
         raw_scores, stated = values
+        stated_class = [] if absent(stated) else self.classes.read([stated], "prediction", self.config)
         scores = self._scores.read({} if absent(raw_scores) else raw_scores)
-        if not absent(stated):
-            code = self.classes.code(stated, "prediction", self.config)
+        if len(scores) > 1:
+            self._note_total(float(scores["score"].sum()), is_complete=len(scores) >= self.classes.size - 1)
+        if stated_class:
+            (code,) = self.classes.codes_of(stated_class)
+            if len(scores) > 1:
+                self.signs["stated"] += 1
+                self.signs["not best"] += not (scores["score"][scores["code"] == code] == scores["score"].max()).any()
         elif len(scores):
             code = int(scores["code"][scores["score"].argmax()])
         else:
@@ -82,11 +90,11 @@ class Multiclass(Task[MulticlassConfig]):
         top = np.maximum.reduceat(scores["score"], starts)
         ones, capacity = np.ones((1, len(top)), np.int8), (self.config.buckets, 0)
         by_score = rows.take(owners[starts]).histograms(0, top, ones, capacity, self.config.probability)
-        return {scoring.PREDICTED: rows.count(predicted), scoring.PREDICTED_SCORES: by_score}
+        return {scoring.PREDICTED: rows.count(self.classes.folded(predicted)), scoring.PREDICTED_SCORES: by_score}
 
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         (predicted, scores, owners), labels = _unpacked(pairs.prediction), items_of(pairs.label, CODE)
-        tables: Tables = {PAIRS: rows.count(many.matrix_keys(labels, predicted))}
+        tables: Tables = {PAIRS: rows.count(self.cell_keys(labels, predicted))}
         starts = run_starts(owners)
         rows, labels, values = rows.take(owners[starts]), labels[owners[starts]], scores["score"]
         owners = np.repeat(np.arange(len(rows)), np.diff(starts, append=len(owners)))
@@ -97,8 +105,9 @@ class Multiclass(Task[MulticlassConfig]):
         # Among equal scores the class listed later ranks higher, as in scikit-learn's top-k accuracy.
         ahead = (values > truth[owners]) | ((values == truth[owners]) & (np.arange(len(values)) > true_at[owners]))
         tables[RANKS] = rows.count(np.where(true_at >= 0, np.bincount(owners[ahead], minlength=len(rows)), UNRANKED))
-        positives, capacity = (labels, np.arange(len(rows))), self.classes.capacity(self.config)
-        tables |= many.ranking_tables(rows, scores, owners, hits, positives, capacity, self.config.probability)
+        tables |= many.ranking_tables(
+            rows, scores, owners, hits, (labels, np.arange(len(rows))), self.classes, self.config
+        )
         if self.config.probability:
             squared_errors = np.bincount(owners, (values - hits) ** 2, len(rows)) + (true_at < 0)
             tables |= scoring.loss_tables(rows, squared_errors, surprise(truth))
@@ -108,6 +117,11 @@ class Multiclass(Task[MulticlassConfig]):
             )
             tables[scoring.CALIBRATION] = scoring.calibration_table(rows, top, first_top == true_at)
         return tables
+
+    def cell_keys(self, labels: Array, predicted: Array) -> Array:
+        """A mistake between two classes past the limit is kept off the diagonal, under `BACKGROUND`."""
+        actual, chosen = self.classes.folded(labels), self.classes.folded(predicted)
+        return many.matrix_keys(actual, np.where((actual == chosen) & (labels != predicted), BACKGROUND, chosen))
 
     def report(self, summary: SeriesSummary) -> Iterator[Sample]:
         tally = self._tally(summary)
@@ -126,7 +140,7 @@ class Multiclass(Task[MulticlassConfig]):
         if summary.is_whole:
             yield from scoring.report_interval(m.ACCURACY, pooled.recall, pairs)
             yield from many.report_each_class(tally, names)
-            yield from many.report_matrix(summary.counts(PAIRS), names)
+            yield from many.report_matrix(_matrix(summary), names)
             yield from many.Rankings(summary).report(names)
 
     def profile(self, summary: SeriesSummary) -> Profile:
@@ -139,9 +153,29 @@ class Multiclass(Task[MulticlassConfig]):
         scoring.profile_ranking(profile, many.Rankings(summary).pooled())
         return profile
 
+    def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
+        tally, signs = self._tally(summary), self.signs
+        predicted = {
+            *np.flatnonzero(tally.tp + tally.fp).tolist(),
+            *summary.histograms(many.CLASS_SCORES).groups.tolist(),
+        }
+        of_classes = [*many.class_notices(tally, predicted, self._scores.listed_codes, self.classes.names, least)]
+        yield from of_classes
+        if signs["scored"] >= least and signs["bad total"] > signs["scored"] / 10:
+            yield Notice(
+                "total",
+                "the `scores` of a record add up to far from 1; if they are no probabilities set `score_type: raw`, "
+                "and if several classes can apply use the task multilabel",
+            )
+        mend = "check the order of `classes`, and that a higher score means more likely"
+        if signs["stated"] >= least and signs["not best"] > signs["stated"] / 2:
+            yield Notice("reversed", f"the stated `prediction` is mostly not the class with the highest score; {mend}")
+        elif not of_classes and scoring.is_reversed(many.Rankings(summary).pooled()):
+            yield Notice("reversed", f"the AUC is provably under 0.5; {mend}")
+
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         names = self.classes.names
-        return many.Rankings(summary).details(names) | {"confusion": many.matrix_details(summary.counts(PAIRS), names)}
+        return many.Rankings(summary).details(names) | {"confusion": many.matrix_details(_matrix(summary), names)}
 
     def headline(self) -> list[Sample]:
         averaged = (m.F1, m.PRECISION, m.RECALL, m.ROC_AUC, m.AVERAGE_PRECISION)
@@ -150,10 +184,15 @@ class Multiclass(Task[MulticlassConfig]):
     def meaning(self) -> dict[str, Any]:
         return {"score_type": self.config.score_type}
 
+    def _note_total(self, total: float, is_complete: bool) -> None:
+        """The scores of only the best few classes may add up to little."""
+        self.signs["scored"] += 1
+        self.signs["bad total"] += self.config.probability and (total > 1.1 or (is_complete and total < 0.9))
+
     def _tally(self, summary: SeriesSummary) -> many.Tally:
         actual, predicted, counts = many.matrix_cells(summary.counts(PAIRS))
-        right, size = actual == predicted, len(self.classes.codes)
-        sides = ((actual, right), (predicted, ~right), (actual, ~right))
+        right, size = actual == predicted, self.classes.size
+        sides = ((actual, right), (predicted % BACKGROUND, ~right), (actual, ~right))
         return many.Tally(*(np.bincount(codes, counts * kept, size).astype(np.int64) for codes, kept in sides))
 
 
@@ -163,6 +202,11 @@ def _unpacked(payloads: Column) -> tuple[Array, Array, Array]:
     firsts = run_starts(owners)
     scores = np.delete(items.view(f"V{items.itemsize}"), firsts).view(many.SCORE)  # copied whole, not field by field
     return items["code"][firsts], scores, np.delete(owners, firsts)
+
+
+def _matrix(summary: SeriesSummary) -> Counts:
+    actual, predicted, counts = many.matrix_cells(summary.counts(PAIRS))
+    return Counts.of(many.matrix_keys(actual, predicted % BACKGROUND), [counts])
 
 
 def _matthews(tally: many.Tally) -> float | None:

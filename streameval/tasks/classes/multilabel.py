@@ -10,6 +10,7 @@ from streameval.core.batches import Pairs, Predictions
 from streameval.core.columns import unpack
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent, kind_of
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import ratio
@@ -58,14 +59,18 @@ class Multilabel(Task[MultilabelConfig]):
         listed = self.config.classes
         if len(value) == len(listed) > 2 and all(item in (0, 1) for item in value):
             raise Rejection("looks like a row of 0/1 flags; send the names of the classes that apply", "label")
-        return np.array(sorted({self.classes.code(item, "label", self.config) for item in value}), CODE).tobytes()
+        codes = self.classes.codes_of(self.classes.read(value, "label", self.config), are_labels=True)
+        return np.array(sorted(set(codes)), CODE).tobytes()
 
     def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
         scores, owners = unpack(predictions.payload, many.SCORE)
         items, ones = rows.take(owners), np.ones((1, len(owners)), np.int8)
         by_score = items.histograms(0, scores["score"], ones, (self.config.buckets, 0), self.config.probability)
         flagged = scores["score"] >= self.config.cut
-        return {scoring.PREDICTED: items.count(scores["code"], [flagged]), scoring.PREDICTED_SCORES: by_score}
+        return {
+            scoring.PREDICTED: items.count(self.classes.folded(scores["code"]), [flagged]),
+            scoring.PREDICTED_SCORES: by_score,
+        }
 
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         scores, owners = unpack(pairs.prediction, many.SCORE)
@@ -77,13 +82,12 @@ class Multilabel(Task[MultilabelConfig]):
         labelled = np.bincount(label_owners, minlength=len(rows))
         mistakes = labelled - np.bincount(owners, found * 1 - false_alarms, len(rows))
         tally = [
-            items.count(scores["code"], (found, false_alarms, 0)),
-            rows.take(label_owners).count(codes, (0, 0, 1)),
+            items.count(self.classes.folded(scores["code"]), (found, false_alarms, 0)),
+            rows.take(label_owners).count(self.classes.folded(codes), (0, 0, 1)),
         ]
         tables: Tables = {_PAIRS_AND_ALL_RIGHT: rows.count(0, (1, mistakes == 0)), _TALLY: Counts.merge(tally)}
-        capacity, probability = self.classes.capacity(self.config), self.config.probability
-        tables |= many.ranking_tables(rows, scores, owners, hits, (codes, label_owners), capacity, probability)
-        if probability:
+        tables |= many.ranking_tables(rows, scores, owners, hits, (codes, label_owners), self.classes, self.config)
+        if self.config.probability:
             tables |= scoring.loss_tables(items, (values - hits) ** 2, surprise(np.where(hits, values, 1 - values)))
             tables[scoring.CALIBRATION] = scoring.calibration_table(items, values, hits)
         return tables
@@ -109,6 +113,13 @@ class Multilabel(Task[MultilabelConfig]):
         scoring.profile_ranking(profile, many.Rankings(summary).pooled())
         return profile
 
+    def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
+        scored, listed = set(summary.histograms(many.CLASS_SCORES).groups.tolist()), self._scores.listed_codes
+        of_classes = [*many.class_notices(self._tally(summary), scored, listed, self.classes.names, least)]
+        yield from of_classes
+        if not of_classes and scoring.is_reversed(many.Rankings(summary).pooled()):
+            yield Notice("reversed", "the AUC is provably under 0.5; check the order of `classes`")
+
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         return many.Rankings(summary).details(self.classes.names)
 
@@ -123,5 +134,5 @@ class Multilabel(Task[MultilabelConfig]):
         return {"threshold": self.config.cut}
 
     def _tally(self, summary: SeriesSummary) -> many.Tally:
-        found, false_alarms, labelled = summary.counts(_TALLY).dense(len(self.classes.codes))
+        found, false_alarms, labelled = summary.counts(_TALLY).dense(self.classes.size)
         return many.Tally(found, false_alarms, labelled - found)

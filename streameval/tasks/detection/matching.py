@@ -14,9 +14,9 @@ from streameval.stats.histogram import Histograms
 from streameval.stats.rows import Rows
 from streameval.stats.summary import PAIRS, CountsTable, HistogramsTable, Tables
 from streameval.stats.sums import to_fixed
-from streameval.tasks.classes.codes import CLASS_BITS
-from streameval.tasks.classes.many import BACKGROUND, matrix_keys
-from streameval.tasks.detection.records import DETECTION, OBJECT, DetectionConfig
+from streameval.tasks.classes.codes import BACKGROUND, CLASS_BITS, Classes
+from streameval.tasks.classes.many import matrix_keys
+from streameval.tasks.detection.records import DETECTION, OBJECT, DetectionConfig, best_detections
 
 COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 AREAS = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
@@ -37,6 +37,11 @@ def boxes_table(config: DetectionConfig) -> HistogramsTable:
     return HistogramsTable("boxes", 2 * (len(COCO_THRESHOLDS) if config.protocol == "coco" else 1))
 
 
+def sizes_reported(config: DetectionConfig) -> int:
+    """How many of `AREAS`. COCO's small, medium and large are in pixels."""
+    return len(AREAS) if config.protocol == "coco" and config.box_units == "pixels" else 1
+
+
 def detail(area: int, code: int = 0) -> int:
     """The key of one class in one range of areas."""
     return area << CLASS_BITS | code
@@ -49,17 +54,20 @@ def in_parts(pairs: Pairs) -> list[slice]:
 
 
 class Matching:
-    def __init__(self, rows: Rows, pairs: Pairs, config: DetectionConfig) -> None:
+    def __init__(self, rows: Rows, pairs: Pairs, config: DetectionConfig, classes: Classes) -> None:
         self._rows, self._config = rows, config
         self._is_coco = config.protocol == "coco"
-        self._detections, self._images = unpack(pairs.prediction, DETECTION)
+        self._detections, self._images = best_detections(pairs.prediction, config.max_detections)
         self._objects, self._object_images = unpack(pairs.label, OBJECT)
         self._groups = self._images << CLASS_BITS | self._detections["code"]
+        self._codes, self._object_codes = (
+            classes.folded(own["code"]).astype(np.int64) for own in (self._detections, self._objects)
+        )
         crowds = self._objects["crowd"]
         # The last threshold is the working one. An overlap of exactly 1 is within rounding of identical boxes.
         self._working = min(config.iou_threshold, 1 - 1e-10)
         thresholds = np.append(COCO_THRESHOLDS if self._is_coco else [], self._working)
-        limits = np.array(list(AREAS.values())[: None if self._is_coco else 1])
+        limits = np.array(list(AREAS.values())[: sizes_reported(config)])
         self._ignored = crowds[:, None] | _outside(self._objects["area"], limits)
         object_groups = self._object_images << CLASS_BITS | self._objects["code"]
         self._found = self._overlaps(slice(None), self._groups, slice(None), object_groups, thresholds.min())
@@ -75,22 +83,20 @@ class Matching:
 
     def tables(self, capacities: tuple[int, int]) -> Tables:
         swept = slice(-1) if self._is_coco else slice(None)
-        ranks, codes = ranks_in_runs(self._groups), self._detections["code"]
+        ranks, codes = ranks_in_runs(self._groups), self._codes
         by_score, recalled = [], []
         for area in range(self._ignored.shape[1]):
             rows = self._rows.whole if area else self._rows
             hits = self._hits[:, area, swept]
             outcomes = np.hstack((hits, self._false_alarms[:, area, swept]))
             used = np.flatnonzero(outcomes.any(axis=1))
-            items, keys = rows.take(self._images[used]), detail(area) | codes[used].astype(np.int64)
+            items, keys = rows.take(self._images[used]), detail(area) | codes[used]
             scores, counts = self._detections["score"][used], np.ascontiguousarray(outcomes[used].T, np.int8)
             by_score.append(items.histograms(keys, scores, counts, capacities, self._config.probability))
             found = hits[used].sum(axis=1)
             recalled.append(items.count(keys, (0, *(found * (ranks[used] < n) for n in RECALL_DEPTHS), found)))
             wanted = (~self._ignored[:, area], 0, 0, 0)
-            recalled.append(
-                rows.take(self._object_images).count(detail(area) | self._objects["code"].astype(np.int64), wanted)
-            )
+            recalled.append(rows.take(self._object_images).count(detail(area) | self._object_codes, wanted))
         tables: Tables = {PAIRS: self._rows.count(), boxes_table(self._config): Histograms.merge(by_score)}
         return tables | {RECALLED: Counts.merge(recalled)} | self._working_tables()
 
@@ -100,7 +106,7 @@ class Matching:
         matches = self._matches[hits, 0, -1]
         overlap = np.zeros(len(hits))
         overlap[hits] = self._found.iou[matches]
-        codes = self._detections["code"]
+        codes = self._codes
         working = self._rows.take(self._images).count(codes, (hits, false_alarms, *to_fixed(overlap)))
 
         missed = ~self._ignored[:, 0]
@@ -109,7 +115,7 @@ class Matching:
         spare = spare[np.lexsort((-self._detections["score"][spare], self._images[spare]))]
         mistaken_for = self._mistaken_for(spare, lost)
         unseen = np.setdiff1d(lost, mistaken_for)
-        object_codes = np.append(self._objects["code"], BACKGROUND)
+        object_codes = np.append(self._object_codes, BACKGROUND)
         actual = np.concatenate((codes[hits], object_codes[mistaken_for], object_codes[unseen]))
         predicted = np.concatenate((codes[hits], codes[spare], np.full(len(unseen), BACKGROUND)))
         images = np.concatenate((self._images[hits], self._images[spare], self._object_images[unseen]))
@@ -129,7 +135,9 @@ class Matching:
         self, detections: Array | slice, groups: Array, objects: Array | slice, object_groups: Array, least: float
     ) -> boxes.Overlaps:
         ours, theirs = self._detections["box"][detections], self._objects[objects]
-        return boxes.overlaps(ours, groups, theirs["box"], object_groups, theirs["crowd"], least, not self._is_coco)
+        is_voc = not self._is_coco
+        edge = float(is_voc and self._config.box_units == "pixels")
+        return boxes.overlaps(ours, groups, theirs["box"], object_groups, theirs["crowd"], least, is_voc, edge)
 
 
 def _outside(areas: Array, limits: Array) -> Array:

@@ -1,5 +1,6 @@
 """Reading an image's detections and objects into packed arrays."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -7,9 +8,10 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from streameval.core.arrays import Array, ranks_in_runs
+from streameval.core.columns import Column, unpack
 from streameval.core.config import Positive
 from streameval.core.errors import Rejection
-from streameval.tasks.classes.codes import Classes
+from streameval.tasks.classes.codes import CLASS_BITS, Classes
 from streameval.tasks.classes.many import check_classes
 from streameval.tasks.scoring import ThresholdConfig
 
@@ -17,13 +19,17 @@ DETECTION = np.dtype([("code", "<i2"), ("score", "<f8"), ("box", "<f8", 4)])
 OBJECT = np.dtype([("code", "<i2"), ("crowd", "?"), ("area", "<f8"), ("box", "<f8", 4)])
 
 _LARGEST_COORDINATE = 1e9
+_LARGEST_FRACTION = 1.5
+"""A box may reach past the edge of its image."""
 
 
 class DetectionConfig(ThresholdConfig, kw_only=True):
     box_format: Literal["xywh", "xyxy", "cxcywh"]
     protocol: Literal["coco", "voc", "voc2007"] = "coco"
     iou_threshold: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    box_units: Literal["pixels", "fraction"] = "pixels"
     max_detections: Positive = 100
+    max_boxes: Positive = 2500
     classes: list[str] = []
 
     def __post_init__(self) -> None:
@@ -46,39 +52,42 @@ class _Object(_Box, kw_only=True, gc=False):
 
 
 class BoxReader:
-    def __init__(self, config: DetectionConfig, classes: Classes) -> None:
-        self._config = config
-        self._classes = classes
-        classes.declare(config.classes, config)
+    """In `signs` it counts, for each field, the records that have boxes and those whose boxes look like fractions."""
+
+    def __init__(self, config: DetectionConfig, classes: Classes, signs: Counter[str]) -> None:
+        self._config, self._classes, self._signs = config, classes, signs
+        self.listed_codes = classes.declare(config.classes, config)
 
     def detections(self, value: Any) -> bytes:
-        """By class and falling score, and cut to `max_detections` for each class, as COCO does."""
-        items = _typed(value, list[_Detection], "detections")
+        """By class and falling score."""
+        items, packed = self._read(value, list[_Detection], DETECTION, "detections")
         scores = np.array([item.score for item in items])
         if not np.isfinite(scores).all():
             raise Rejection("has a score that is not finite", "detections")
-        self._config.check_scale(scores.min(initial=0), scores.max(initial=0), "detections")
-        packed = self._packed(items, DETECTION, "detections")
-        packed["score"] = scores
-        packed = packed[np.lexsort((-scores, packed["code"]))]
-        if len(packed) > self._config.max_detections:
-            packed = packed[ranks_in_runs(packed["code"]) < self._config.max_detections]
-        return packed.tobytes()
+        packed["score"] = self._config.read_scores(scores, "detections")
+        packed["code"] = self._codes(items, "detections")
+        return packed[np.lexsort((-scores, packed["code"]))].tobytes()
 
     def objects(self, value: Any) -> bytes:
-        items = _typed(value, list[_Object], "objects")
-        packed = self._packed(items, OBJECT, "objects")
+        items, packed = self._read(value, list[_Object], OBJECT, "objects")
         packed["crowd"] = [bool(item.iscrowd) for item in items]
         box_areas = packed["box"][:, 2:].prod(axis=1).tolist()
         packed["area"] = [area if item.area is None else item.area for item, area in zip(items, box_areas, strict=True)]
         if not (np.isfinite(packed["area"]) & (packed["area"] >= 0)).all():
             raise Rejection("has an area that is negative or not finite", "objects")
+        packed["code"] = self._codes(items, "objects")
         return packed[np.argsort(packed["code"], kind="stable")].tobytes()
 
-    def _packed(self, items: list[Any], dtype: np.dtype[Any], field: str) -> Array:
+    def _read(self, value: Any, kind: Any, dtype: np.dtype[Any], field: str) -> tuple[list[Any], Array]:
+        if isinstance(value, list) and len(value) > self._config.max_boxes:
+            raise Rejection(f"has more than max_boxes ({self._config.max_boxes})", field, "too_large")
+        items = _typed(value, kind, field)
         boxes = np.array([item.bbox for item in items]).reshape(-1, 4)
-        if not (np.abs(boxes) <= _LARGEST_COORDINATE).all():
+        largest = float(np.abs(boxes).max(initial=0))
+        if not largest <= _LARGEST_COORDINATE:
             raise Rejection("has a box that is not finite, or is beyond ±1e9", field)
+        self._signs[field] += largest > 0
+        self._signs[f"{field} in fractions"] += 0 < largest <= _LARGEST_FRACTION
         if self._config.box_format == "xyxy":
             boxes[:, 2:] -= boxes[:, :2]
         elif self._config.box_format == "cxcywh":
@@ -86,10 +95,21 @@ class BoxReader:
         if (boxes[:, 2:] < 0).any():
             raise Rejection(f"has an inverted box; is `box_format: {self._config.box_format}` right?", field)
         packed = np.zeros(len(items), dtype)
-        known = self._classes.codes
         packed["box"] = boxes
-        packed["code"] = [known.get(item.name) or self._classes.code(item.name, field, self._config) for item in items]
-        return packed
+        return items, packed
+
+    def _codes(self, items: list[Any], field: str) -> list[int]:
+        given = [item.name for item in items]
+        distinct = list(dict.fromkeys(given))
+        codes = self._classes.codes_of(self._classes.read(distinct, field, self._config), field == "objects")
+        return list(map(dict(zip(distinct, codes, strict=True)).__getitem__, given))
+
+
+def best_detections(payloads: Column, max_detections: int) -> tuple[Array, Array]:
+    """At most so many for each class of an image, as COCO has it; and the image of each."""
+    detections, images = unpack(payloads, DETECTION)
+    is_kept = ranks_in_runs(images << CLASS_BITS | detections["code"]) < max_detections
+    return (detections, images) if is_kept.all() else (detections[is_kept], images[is_kept])
 
 
 def _typed(value: Any, kind: Any, field: str) -> list[Any]:

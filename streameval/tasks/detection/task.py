@@ -8,9 +8,9 @@ import numpy as np
 from streameval.core import metrics as m
 from streameval.core.arrays import Array
 from streameval.core.batches import Pairs, Predictions
-from streameval.core.columns import unpack
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent
 from streameval.stats.box_precision import COCO_RECALLS, VOC_2007_RECALLS, box_average_precisions
 from streameval.stats.confusion import ratio
@@ -23,10 +23,10 @@ from streameval.stats.sums import from_fixed
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
-from streameval.tasks.classes.codes import Classes
+from streameval.tasks.classes.codes import CLASS_BITS, Classes
 from streameval.tasks.detection import matching
 from streameval.tasks.detection.matching import AREAS, COCO_THRESHOLDS, RECALL_DEPTHS, Matching, detail, in_parts
-from streameval.tasks.detection.records import DETECTION, BoxReader, DetectionConfig
+from streameval.tasks.detection.records import BoxReader, DetectionConfig, best_detections
 
 _RECALLS = {"coco": COCO_RECALLS, "voc": None, "voc2007": VOC_2007_RECALLS}
 
@@ -42,7 +42,7 @@ class Detection(Task[DetectionConfig]):
 
     def __init__(self, config: DetectionConfig, classes: Classes) -> None:
         super().__init__(config, classes)
-        self._reader = BoxReader(config, classes)
+        self._reader = BoxReader(config, classes, self.signs)
         self._is_coco = config.protocol == "coco"
         self._thresholds = len(COCO_THRESHOLDS) if self._is_coco else 1
         self._main_iou = "0.50:0.95" if self._is_coco else f"{config.iou_threshold:.2f}"
@@ -56,18 +56,18 @@ class Detection(Task[DetectionConfig]):
         return self._reader.objects(value)
 
     def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
-        detections, images = unpack(predictions.payload, DETECTION)
+        detections, images = best_detections(predictions.payload, self.config.max_detections)
         items, scores, ones = rows.take(images), detections["score"], np.ones((1, len(images)), np.int8)
         by_score = items.histograms(0, scores, ones, (self.config.buckets, 0), self.config.probability)
         return {
-            scoring.PREDICTED: items.count(detections["code"], [scores >= self.config.cut]),
+            scoring.PREDICTED: items.count(self.classes.folded(detections["code"]), [scores >= self.config.cut]),
             scoring.PREDICTED_SCORES: by_score,
         }
 
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         capacity = self.classes.capacity(self.config)
         capacities = (capacity, min(capacity, self.config.slice_buckets))
-        matchings = (Matching(rows.take(part), pairs.take(part), self.config) for part in in_parts(pairs))
+        matchings = (Matching(rows.take(part), pairs.take(part), self.config, self.classes) for part in in_parts(pairs))
         return Summary.merge([Summary(one.tables(capacities)) for one in matchings]).tables
 
     def report(self, summary: SeriesSummary) -> Iterator[Sample]:
@@ -78,7 +78,7 @@ class Detection(Task[DetectionConfig]):
         yield m.F1(pooled.fbeta())
         overlap = from_fixed(*summary.counts(matching.WORKING).counts[2:].sum(axis=1, dtype=np.int64))
         yield m.MEAN_IOU(ratio(float(overlap), pooled.tp))
-        for area in range(len(AREAS) if self._is_coco else 1):
+        for area in range(matching.sizes_reported(self.config)):
             yield from self._report_area(summary, area)
         if summary.is_whole:
             yield from many.report_each_class(tally, names)
@@ -100,6 +100,24 @@ class Detection(Task[DetectionConfig]):
             profile.add_share("mean_average_precision", value, min(trials, profile.pairs), slack)
         return profile
 
+    def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
+        predicted = {code % (1 << CLASS_BITS) for code in self._histograms(summary).groups.tolist()}
+        yield from many.class_notices(
+            self._tally(summary), predicted, self._reader.listed_codes, self.classes.names, least
+        )
+        units = {
+            field: "fraction" if self.signs[f"{field} in fractions"] > self.signs[field] / 2 else "pixels"
+            for field in ("detections", "objects")
+            if self.signs[field] > least // 10
+        }
+        if len(set(units.values())) > 1:
+            fractions, pixels = sorted(units, key=units.__getitem__)
+            text = f"`{fractions}` look like fractions of the image, and `{pixels}` like pixels; send both in one unit"
+            yield Notice("units", text)
+        elif other := set(units.values()) - {self.config.box_units}:
+            sign = "no box has a coordinate much above 1" if "fraction" in other else "the boxes look like pixels"
+            yield Notice("units", f"{sign}; set `box_units: {other.pop()}`")
+
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         names, histograms, recalled = self.classes.names, self._histograms(summary), self._recalled(summary, 0)
         by_class = {names[code]: self._curves(histograms.buckets(code), counts[0]) for code, counts in recalled.items()}
@@ -119,7 +137,8 @@ class Detection(Task[DetectionConfig]):
         return {"score_type": self.config.score_type, "box_format": self.config.box_format}
 
     def counting(self) -> dict[str, Any]:
-        return {"threshold": self.config.cut, "iou_threshold": self.config.iou_threshold, "protocol": self._is_coco}
+        keys = {key: getattr(self.config, key) for key in ("iou_threshold", "max_detections", "box_units")}
+        return keys | {"threshold": self.config.cut, "protocol": self._is_coco}
 
     def _report_area(self, summary: SeriesSummary, area: int) -> Iterator[Sample]:
         recalled, name = self._recalled(summary, area), list(AREAS)[area]
@@ -159,7 +178,7 @@ class Detection(Task[DetectionConfig]):
         return np.array([box_average_precisions(buckets, objects, recalls) for buckets, objects in by_class])
 
     def _tally(self, summary: SeriesSummary) -> many.Tally:
-        size = len(self.classes.codes)
+        size = self.classes.size
         hits, false_alarms = summary.counts(matching.WORKING).dense(size)[:2]
         objects = summary.counts(matching.RECALLED).between(0, detail(1)).dense(size)[0]
         return many.Tally(hits, false_alarms, objects - hits)

@@ -1,13 +1,16 @@
 import json
+import random
+import re
 import time
 
 import pytest
 
-from streameval.app.check.ids import why_no_match
 from streameval.app.config.load import load_config
 from streameval.flink.layout import Layout
+from streameval.join.mismatch import why_no_match
 from tests.flink.version_1 import FOLDER
 from tests.support.daemon import streameval, write_config
+from tests.support.engine import Driven
 from tests.support.programs import free_port
 from tests.support.records import monitor_on
 
@@ -126,3 +129,34 @@ def test_it_says_whether_flink_writes_counts_for_this_config(broker, tmp_path):
         broker.send(loaded.counts_topic, [(own_key, value, None)])
         done = streameval("check", "-c", config)
         assert (done.returncode, words in done.stdout + done.stderr) == (code, True)
+
+
+def figure_before(words, text):
+    return float(re.search(rf"([\d,.]+) {words}", " ".join(text.split()))[1].replace(",", ""))
+
+
+def test_its_projections_hold_with_late_labels_and_an_idle_partition(broker, tmp_path):
+    monitor, now, rng = monitor_on(broker, 2, slices=["site"], windows=["1h", "24h"]), time.time(), random.Random(0)
+    predictions = [{"id": n, "score": rng.random(), "site": n % 200} for n in range(20_000)]
+    labels = [{"id": n, "label": rng.randrange(2)} for n in range(10_000)]
+    broker.send(monitor["predictions"], [{"id": "old", "score": 0.5}], [now - 80_000], partition=1)
+    broker.send(monitor["predictions"], predictions, [now - 200 + n / 100 for n in range(20_000)], partition=0)
+    broker.send(monitor["labels"], labels)
+    text = streameval("check", "-c", write_config(tmp_path, broker, [monitor])).stdout
+    real = Driven(slices=["site"], windows=["1h", "24h"]).send("predictions", predictions).send("labels", labels).page
+    assert figure_before("Prometheus series", text) == pytest.approx(len(real.samples), rel=0.2)
+    assert figure_before("predictions a second", text) == pytest.approx(100, rel=0.1)
+
+
+def test_it_looks_further_back_in_a_shared_topic_and_refuses_newer_state(broker, tmp_path):
+    topic = broker.topic()
+    streams = {stream: {"topic": topic, "where": {"is": stream}} for stream in ("predictions", "labels")}
+    broker.send(
+        topic, [one | {"is": "predictions"} for one in PREDICTIONS] + [one | {"is": "labels"} for one in LABELS]
+    )
+    broker.send(topic, [{"id": f"new-{n}", "score": 0.5, "is": "predictions"} for n in range(6000)])
+    config = write_config(tmp_path, broker, [streams])
+    assert "would work" in streameval("check", "-c", config).stdout
+    (tmp_path / "state/monitors").mkdir(parents=True)
+    (tmp_path / "state/format").write_text("99")
+    assert "from a newer streameval" in streameval("check", "-c", config).stderr

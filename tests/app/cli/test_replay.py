@@ -107,7 +107,7 @@ def test_empty_windows_are_explained_and_not_saved_as_a_reference(replay, tmp_pa
     assert (done.returncode, (tmp_path / "saved.json").exists()) == (1, False)
 
 
-BOX = {"bbox": [0, 0, 1, 1]}
+BOX = {"bbox": [0, 0, 9, 9]}
 
 
 @pytest.mark.parametrize(
@@ -124,5 +124,32 @@ BOX = {"bbox": [0, 0, 1, 1]}
 )
 def test_labels_that_name_classes_in_another_way_draw_a_warning(replay, keys, prediction, label_of):
     by_index, by_name = (replay([{"id": 1} | prediction], [{"id": 1} | label_of(name)], *keys) for name in (0, "cat"))
-    assert "labels have ['0'], and predictions ['cat']" in by_index.stderr
+    assert "labels have ['0'], and predictions ['cat'" in by_index.stderr
     assert (by_name.returncode, by_name.stderr) == (0, "")
+
+
+BOTH = "".join(f'{{"score": {n % 2}, "label": {n % 2}}}\n' for n in range(20_000))
+
+
+def test_a_pipe_that_holds_both_streams_reads_as_a_file_does():
+    done = streameval("replay", "--task=binary", "--predictions=/dev/stdin", "--format=prometheus", input=BOTH)
+    assert (Page(done.stdout)("window_pairs"), Page(done.stdout)("accuracy")) == (20_000, 1)
+
+
+def test_every_file_given_is_read_and_rows_without_ids_stay_apart(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(BOTH)
+    done = streameval(
+        "replay", "--task=binary", "--predictions=a", "--predictions=b", "--format=prometheus", cwd=tmp_path
+    )
+    assert Page(done.stdout)("window_pairs") == 40_000
+
+
+def test_coco_results_of_unknown_categories_are_named(tmp_path):
+    box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9], "score": 0.9}
+    (tmp_path / "l").write_text(json.dumps({"images": [{"id": 1}], "annotations": [box], "categories": [{"id": 1}]}))
+    (tmp_path / "p").write_text(json.dumps([box, box | {"category_id": 0}]))
+    done = streameval(
+        "replay", "--task=detection", "--set=box_format=xywh", "--predictions=p", "--labels=l", cwd=tmp_path
+    )
+    assert (done.returncode, "categories that the annotation file lacks, such as ['0']" in done.stderr) == (0, True)

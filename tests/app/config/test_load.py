@@ -1,6 +1,6 @@
 import pytest
 
-from streameval.app.config.load import load_config, require_topics
+from streameval.app.config.load import load_config, parse_monitor, require_topics
 from streameval.core.errors import ConfigError
 from streameval.sources.kafka.client import connector
 
@@ -111,3 +111,8 @@ def test_a_bad_client_option_is_named_without_its_value(load, option):
     with pytest.raises(ConfigError, match=f"kafka.options.{option.split(':')[0]}: expected") as refusal:
         connector(load(f"{MONITOR}kafka: {{options: {{{option}}}}}").kafka, with_envelopes=False)
     assert "hush" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("typed", "name"), [("cafe\u0301", "caf\u00e9"), ("हिन्दी", "हिन्दी")])
+def test_a_monitors_name_may_have_combining_marks(typed, name):
+    assert parse_monitor({"name": typed, "task": "binary"}).name == name

@@ -32,7 +32,8 @@ def test_adding_a_monitor_leaves_the_others_alone_and_a_refused_edit_needs_a_reb
     assert both.stop() == 0
 
     refused = daemon(one, one | {"name": "two"})
-    assert refused.popen.wait(60) == 1
+    assert [refused.ready().page()("monitor_up", monitor=name) for name in ("one", "two")] == [1, 0]
+    assert refused.stop() == 0
     assert "`task` was regression and is now binary" in refused.log
     assert "Traceback" not in refused.log
     rebuilt = daemon(one, one | {"name": "two"}, flags=["--rebuild-monitor", "two"], kafka={"start": "latest"}).ready()

@@ -1,0 +1,83 @@
+"""Opening the files of `--predictions` and `--labels`."""
+
+import logging
+import os
+import shutil
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from streameval.core.config import STREAMS, MonitorConfig, Stream
+from streameval.core.errors import ConfigError, Failure
+from streameval.core.plan import Plan
+from streameval.sources.files import coco
+from streameval.sources.files.record_file import RecordFile
+from streameval.tasks import AnyTask, make_task
+
+log = logging.getLogger(__name__)
+
+Files = dict[Stream, list[RecordFile]]
+
+_ROWS_OF_A_FILE = 1 << 40
+
+
+def open_files(config: MonitorConfig, paths: dict[Stream, list[Path]], scratch: Path, cleanup: ExitStack) -> Files:
+    """A file that is given for both streams holds both."""
+    task, files = make_task(config), Files()
+    identities = {stream: {_identity(path): path for path in paths[stream]} for stream in STREAMS}
+    shared = [identity for identity in identities["predictions"] if identity in identities["labels"]]
+    copies = {one: _readable_twice(identities["labels"][one], scratch / str(at)) for at, one in enumerate(shared)}
+    for stream in STREAMS:
+        files[stream] = []
+        for identity, path in identities[stream].items():
+            first_id = shared.index(identity) * _ROWS_OF_A_FILE if identity in shared else None
+            file = RecordFile(path, Plan(config, task, stream), first_id, copies.get(identity, path))
+            files[stream].append(cleanup.enter_context(closing(file)))
+    _convert_coco(files, task)
+    return files
+
+
+def progress_of(files: list[RecordFile]) -> tuple[int, int]:
+    return sum(file.bytes_read for file in files), sum(file.size for file in files)
+
+
+def _identity(path: Path) -> object:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise Failure(f"cannot read {path}: {error.strerror}") from None
+    return status.st_dev, status.st_ino
+
+
+def _readable_twice(path: Path, copy: Path) -> Path:
+    if not (path.is_fifo() or path.is_char_device()):
+        return path
+    with path.open("rb") as pipe, copy.open("wb") as file:
+        shutil.copyfileobj(pipe, file)
+    return copy
+
+
+def _convert_coco(files: Files, task: AnyTask) -> None:
+    annotated = [file for file in files["labels"] if coco.is_annotations(file.document)]
+    results = [file for file in files["predictions"] if coco.is_results(file.document)]
+    if not annotated:
+        for file in results:
+            if file.document and "bbox" in file.document[0]:
+                raise Failure(
+                    f"{file.path} holds COCO results, so --labels must be the annotation file that lists the images"
+                )
+        return
+    if task.meaning().get("box_format") != "xywh":
+        raise ConfigError(
+            f"{annotated[0].path} is in COCO's format, which needs the task detection and `box_format: xywh`"
+        )
+    boxes = [box for file in results for box in file.document]
+    converted = coco.as_records(boxes, [file.document for file in annotated])
+    for own, records in ((results, converted.predictions), (annotated, converted.labels)):
+        for at, file in enumerate(own):
+            file.document = [] if at else records
+    if converted.unknown_categories:
+        log.warning(
+            "the results have categories that the annotation file lacks, such as %s. A model's class indexes are often "
+            "not COCO's category ids; map them first",
+            converted.unknown_categories[:3],
+        )

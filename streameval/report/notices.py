@@ -1,0 +1,19 @@
+"""The signs of a misread config that the windows show."""
+
+from collections.abc import Iterable, Iterator
+
+from streameval.core.config import MonitorConfig
+from streameval.core.snapshot import Notice, WindowReport
+from streameval.stats.summary import MISSING, SeriesName
+
+
+def gather_notices(
+    config: MonitorConfig, windows: list[WindowReport], series: Iterable[SeriesName], least: int
+) -> Iterator[Notice]:
+    """One of each kind, however many models show it."""
+    yield from {notice.kind: notice for window in windows for notice in window.notices}.values()
+    if max(window.pairs for window in windows) >= least:
+        seen = {name.slice_by for name in series if name.slice != MISSING}
+        for field in config.slices:
+            if field not in seen:
+                yield Notice(f"slice {field}", f"no prediction has had the field `{field}`; check its path in `slices`")
