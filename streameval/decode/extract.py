@@ -35,7 +35,8 @@ class Extractor:
         self._format = config.stream(plan.stream).format
         self._json_columns = JsonColumns(config, plan) if JsonColumns.suits(plan) else None
         wanted = TypedDict("wanted", dict.fromkeys(plan.top_level_names, Any), total=False)  # type: ignore[misc]
-        self._decode_json = msgspec.json.Decoder(wanted if plan.is_plain else Any).decode
+        can_skip_keys = plan.is_plain and all(map(str.isascii, plan.top_level_names))  # msgspec would miss any other
+        self._decode_json = msgspec.json.Decoder(wanted if can_skip_keys else Any).decode
 
     def extract(self, records: Records) -> Extracted:
         result = Extracted(records)

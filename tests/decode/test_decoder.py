@@ -180,3 +180,9 @@ def test_any_bytes_give_a_record_or_a_rejection_and_a_sound_page(task, format, d
     page = driven.send("predictions", values).send("labels", values).advance(T0).restarted().page
     assert page("records_total") == 2 * len(values)
     assert len({(sample.name, *sample.labels.items()) for sample in page.samples}) == len(page.samples)
+
+
+@pytest.mark.parametrize("values", [["a", "a"], ["a", 1]])
+def test_a_field_may_have_any_letters_in_its_name(values):
+    driven = Driven(slices=["pays é"]).pairs([{"score": 0.5, "pays é": value} for value in values], [{"label": 1}] * 2)
+    assert (driven.page("slice_window_pairs", slice="__missing__"), driven.page("slice_window_pairs")) == (None, 2)
