@@ -6,7 +6,20 @@ import importlib
 
 from tests.support.programs import ROOT
 
-NAMES = ("windows", "replay", "kafka", "live", "series", "state", "costs", "tasks", "accuracy", "estimates", "paging")
+NAMES = (
+    "windows",
+    "replay",
+    "kafka",
+    "live",
+    "series",
+    "state",
+    "costs",
+    "tasks",
+    "accuracy",
+    "estimates",
+    "paging",
+    "backtest",
+)
 
 
 def main() -> None:

@@ -75,7 +75,7 @@ def pairs_of(
     times: Array, predictions: Column, labels: Column, models: Column | None = None, **slices: Column
 ) -> Pairs:
     ones, models = np.ones(len(times), np.int8), pa.repeat("model", len(times)) if models is None else models
-    return Pairs(pa.nulls(len(times)), times, ones, ones, times, predictions, labels, models, slices)
+    return Pairs(pa.nulls(len(times)), times, ones, ones, times, times, predictions, labels, models, slices)
 
 
 def binary_payloads(scores: Array, labels: Array) -> tuple[Column, Column]:

@@ -25,6 +25,13 @@ _now = [
         'count(ALERTS{alertname=~"Streameval.+", alertstate="firing"}) or 0 * max(streameval_build_info)',
         bad_from=1,
     ),
+    stat(
+        "Open findings",
+        "Pages and warnings. The status page says what each is.",
+        f"count({gauge('finding', _CHOSEN, by='monitor, kind, model, metric, slice')})"
+        " or 0 * max(streameval_build_info)",
+        bad_from=1,
+    ),
     stat("Models", "Over the chosen monitors.", f"count({_each('window_pairs')})"),
     stat("Records accepted", "Predictions and labels together.", f"sum({_accepted})", "recps"),
     stat(

@@ -65,7 +65,7 @@ def test_the_metric_names_are_current():
 
 
 def test_every_config_key_is_documented():
-    text = (DOCS / "config.md").read_text() + (DOCS / "alerts.md").read_text()
+    text = (DOCS / "config.md").read_text() + (DOCS / "findings.md").read_text()
     sections = [*schema.Section.__subclasses__(), *(task.config_type for task in TASKS.values())]
     assert {field.name for one in sections for field in structs.fields(one) if f"`{field.name}`" not in text} == set()
 

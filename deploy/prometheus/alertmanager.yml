@@ -29,7 +29,7 @@ inhibit_rules:
   - source_matchers: [alertname = StreamevalAucDrop]
     target_matchers: [alertname = StreamevalAccuracyDrop]
     equal: [monitor, model]
-  - source_matchers: ['alertname =~ "Streameval(.+Drop|ErrorRise)"']
+  - source_matchers: ['alertname =~ "Streameval((Precision|Recall|Auc|Accuracy)Drop|ErrorRise|ChallengerWorse)"']
     target_matchers: ['alertname =~ "Streameval(BelowFloor|AboveCeiling|PredictionDrift)"']
     equal: [monitor, model]
   - source_matchers: ['alertname =~ "Streameval(BelowFloor|AboveCeiling)"']

@@ -1,23 +1,23 @@
-# Alerts for any streameval config. Floors, ceilings and limits come from each monitor's `alerts` keys, as gauges.
-# Every rule aggregates replicas and windows away, so one cause is one alert. Needs Prometheus 2.42 or later.
+# Alerts for any streameval config. The daemon judges the models and the streams, and these rules forward its findings.
+# Every rule aggregates replicas away, so one cause is one alert. Needs Prometheus 2.42 or later.
 groups:
   # One group, because each recorded series must be evaluated before the alerts that read it.
   - name: streameval
     rules:
-      # A replica that is catching up reports on the past, and is not judged.
+      # A replica that is catching up reports on the past, so its findings page only if they are still open at the end.
       - record: streameval:current
         expr: time() - streameval_stream_timestamp_seconds < 300
 
-      # A stream that never had a record has been silent at least since the process started.
-      # max_silence stops stream time exactly at the limit, so the test is >=, and there is no streameval:current.
-      - record: streameval:silent_seconds
+      # The value is when the finding opened.
+      - record: streameval:open
+        expr: streameval_finding_start_timestamp_seconds and on (job, instance, monitor) streameval:current
+
+      # max_silence stops stream time at the moment that its finding opens, so such a replica is not current.
+      - record: streameval:silent
         expr: |
-          (
-            streameval_stream_timestamp_seconds - on (job, instance, monitor) group_right streameval_last_record_timestamp_seconds
-            or
-            (0 * (streameval_silence_limit_seconds unless streameval_last_record_timestamp_seconds) + time())
-              - on (job, instance) group_left process_start_time_seconds
-          ) >= streameval_silence_limit_seconds
+          streameval:open{metric=~".+_silence"}
+          or streameval_finding_start_timestamp_seconds{metric=~".+_silence"}
+            >= on (job, instance, monitor) group_left streameval_stream_timestamp_seconds
 
       - record: streameval:lag_records
         expr: sum by (job, instance) (streameval_kafka_lag_records)
@@ -28,204 +28,163 @@ groups:
       # ---- The models
 
       - alert: StreamevalPrecisionDrop
-        expr: |
-          max by (monitor, model) (
-            streameval_precision_drop > on (job, instance, monitor) group_left streameval_least_drop
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 2m
-        keep_firing_for: 15m
+        expr: min by (monitor, model) (streameval:open{kind="drop", metric=~"precision|false_positive_rate"})
+        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Precision is provably below its baseline.
+          summary: More of what the model flags is wrong.
           runbook: docs/runbook.md#streamevalprecisiondrop
-          description: |-
-            {{ $of := printf "monitor=%q,model=%q" $labels.monitor $labels.model -}}
-            Precision of {{ $labels.model }} in {{ $labels.monitor }} has fallen by at least {{ printf "%.3f" $value }}
-            {{- with printf "topk(1, streameval_precision_drop{%s} and on (job, instance, monitor) streameval:current)" $of | query }}
-            {{- $at := printf "%s,window=%q,instance=%q" $of (first . | label "window") (first . | label "instance") }}
-            {{- with printf "streameval_precision{%s,average=~'|micro'}" $at | query }}, to {{ first . | value | printf "%.3f" }} over {{ first . | label "window" }}{{ end }}
-            {{- with printf "streameval_positive_rate{%s}" $at | query }}, at a positive rate of {{ first . | value | printf "%.3g" }}{{ end }}
-            {{- end }}.
+          description: &drop |-
+            {{ $of := printf "kind='drop',monitor=%q,model=%q,slice_by=%q,slice=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice -}}
+            {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
+            {{ range printf "topk(1, streameval_finding_now{%s} and streameval:open)" $of | query -}}
+            {{ $before := printf "streameval_finding_before{%s,metric=%q,instance=%q}" $of .Labels.metric .Labels.instance | query | first | value -}}
+            {{ .Labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} has gone from {{ printf "%.3g" $before }} to {{ printf "%.3g" .Value }}
+            {{- end }}, since {{ humanizeTimestamp $value }}.
 
       - alert: StreamevalRecallDrop
-        expr: |
-          max by (monitor, model) (
-            streameval_recall_drop > on (job, instance, monitor) group_left streameval_least_drop
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 2m
-        keep_firing_for: 15m
+        expr: min by (monitor, model) (streameval:open{kind="drop", metric="recall"})
+        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Recall is provably below its baseline.
+          summary: The model misses more positives.
           runbook: docs/runbook.md#streamevalrecalldrop
-          description: |-
-            {{ $of := printf "monitor=%q,model=%q" $labels.monitor $labels.model -}}
-            Recall of {{ $labels.model }} in {{ $labels.monitor }} has fallen by at least {{ printf "%.3f" $value }}
-            {{- with printf "topk(1, streameval_recall_drop{%s} and on (job, instance, monitor) streameval:current)" $of | query }}
-            {{- $at := printf "%s,window=%q,instance=%q" $of (first . | label "window") (first . | label "instance") }}
-            {{- with printf "streameval_recall{%s,average=~'|micro'}" $at | query }}, to {{ first . | value | printf "%.3f" }} over {{ first . | label "window" }}{{ end }}
-            {{- end }}.
+          description: *drop
 
       - alert: StreamevalAucDrop
-        expr: |
-          max by (monitor, model) (
-            streameval_roc_auc_drop > on (job, instance, monitor) group_left streameval_least_drop
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 2m
-        keep_firing_for: 15m
+        expr: min by (monitor, model) (streameval:open{kind="drop", metric="roc_auc"})
+        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
-          summary: ROC AUC is provably below its baseline.
+          summary: The model's scores rank worse.
           runbook: docs/runbook.md#streamevalaucdrop
-          description: |-
-            {{ $of := printf "monitor=%q,model=%q" $labels.monitor $labels.model -}}
-            ROC AUC of {{ $labels.model }} in {{ $labels.monitor }} has fallen by at least {{ printf "%.3f" $value }}
-            {{- with printf "topk(1, streameval_roc_auc_drop{%s} and on (job, instance, monitor) streameval:current)" $of | query }}
-            {{- $at := printf "%s,window=%q,instance=%q" $of (first . | label "window") (first . | label "instance") }}
-            {{- with printf "streameval_roc_auc{%s,average=~'|micro'}" $at | query }}, to {{ first . | value | printf "%.3f" }} over {{ first . | label "window" }}{{ end }}
-            {{- end }}.
+          description: *drop
 
       - alert: StreamevalAccuracyDrop
-        expr: |
-          max by (monitor, model) (
-            streameval_accuracy_drop > on (job, instance, monitor) group_left streameval_least_drop
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 2m
-        keep_firing_for: 15m
+        expr: min by (monitor, model) (streameval:open{kind="drop", metric=~"accuracy|f1"})
+        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Accuracy is provably below its baseline.
+          summary: More predictions are wrong.
           runbook: docs/runbook.md#streamevalaccuracydrop
-          description: |-
-            {{ $of := printf "monitor=%q,model=%q" $labels.monitor $labels.model -}}
-            Accuracy of {{ $labels.model }} in {{ $labels.monitor }} has fallen by at least {{ printf "%.3f" $value }}
-            {{- with printf "topk(1, streameval_accuracy_drop{%s} and on (job, instance, monitor) streameval:current)" $of | query }}
-            {{- $at := printf "%s,window=%q,instance=%q" $of (first . | label "window") (first . | label "instance") }}
-            {{- with printf "streameval_accuracy{%s}" $at | query }}, to {{ first . | value | printf "%.3f" }} over {{ first . | label "window" }}{{ end }}
-            {{- end }}.
+          description: *drop
 
       - alert: StreamevalErrorRise
-        expr: |
-          max by (monitor, model) (
-            streameval_mean_absolute_error_rise
-              > (streameval_mean_absolute_error * on (job, instance, monitor) group_left streameval_least_drop)
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 2m
-        keep_firing_for: 15m
+        expr: min by (monitor, model) (streameval:open{kind="drop", metric="mean_absolute_error"})
+        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Mean absolute error is provably above its baseline.
+          summary: The model's error has risen.
           runbook: docs/runbook.md#streamevalerrorrise
+          description: *drop
+
+      - alert: StreamevalChallengerWorse
+        expr: min by (monitor, model) (streameval:open{kind="challenger_worse"})
+        keep_firing_for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A model is provably worse than the champion.
+          runbook: docs/runbook.md#streamevalchallengerworse
           description: |-
-            {{ $of := printf "monitor=%q,model=%q" $labels.monitor $labels.model -}}
-            Mean absolute error of {{ $labels.model }} in {{ $labels.monitor }} has risen by at least {{ printf "%.4g" $value }}
-            {{- with printf "topk(1, streameval_mean_absolute_error_rise{%s} and on (job, instance, monitor) streameval:current)" $of | query }}
-            {{- $at := printf "%s,window=%q,instance=%q" $of (first . | label "window") (first . | label "instance") }}
-            {{- with printf "streameval_mean_absolute_error{%s}" $at | query }}, to {{ first . | value | printf "%.4g" }} over {{ first . | label "window" }}{{ end }}
-            {{- end }}.
+            {{ $of := printf "kind='challenger_worse',monitor=%q,model=%q,slice_by=%q,slice=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice -}}
+            {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
+            {{ range printf "topk(1, streameval_finding_now{%s} and streameval:open)" $of | query -}}
+            {{ $before := printf "streameval_finding_before{%s,metric=%q,instance=%q}" $of .Labels.metric .Labels.instance | query | first | value -}}
+            {{ .Labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }}, where the champion has {{ printf "%.3g" $before }}
+            {{- end }}, since {{ humanizeTimestamp $value }}.
 
       - alert: StreamevalBelowFloor
-        expr: |
-          min by (monitor, model, metric) (
-            streameval_best_case < on (job, instance, monitor, metric) group_left streameval_floor
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 2m
-        keep_firing_for: 15m
+        expr: min by (monitor, model, metric) (streameval:open{kind="past_limit", metric!~".+_error"})
+        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: A metric is provably under its floor.
           runbook: docs/runbook.md#streamevalbelowfloor
-          description: |-
-            {{ $of := printf "monitor=%q,model=%q" $labels.monitor $labels.model -}}
-            {{ $labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} is at most {{ printf "%.3f" $value }}
-            {{- with printf "bottomk(1, streameval_best_case{%s,metric=%q} and on (job, instance, monitor) streameval:current)" $of $labels.metric | query }} over {{ first . | label "window" }}
-            {{- $at := printf "%s,window=%q,instance=%q" $of (first . | label "window") (first . | label "instance") }}
-            {{- with printf "streameval_positive_rate{%s}" $at | query }}, at a positive rate of {{ first . | value | printf "%.3g" }}{{ end }}
-            {{- end }}
-            {{- with printf "max(streameval_floor{monitor=%q,metric=%q})" $labels.monitor $labels.metric | query }}; its floor is {{ first . | value }}{{ end }}.
+          description: &limit |-
+            {{ $of := printf "kind='past_limit',monitor=%q,model=%q,slice_by=%q,slice=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice -}}
+            {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
+            {{ range printf "topk(1, streameval_finding_now{%s} and streameval:open)" $of | query -}}
+            {{ $before := printf "streameval_finding_before{%s,metric=%q,instance=%q}" $of .Labels.metric .Labels.instance | query | first | value -}}
+            {{ .Labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }}, past its limit of {{ printf "%.3g" $before }}
+            {{- end }}, since {{ humanizeTimestamp $value }}.
 
       - alert: StreamevalAboveCeiling
-        expr: |
-          max by (monitor, model, metric) (
-            streameval_best_case > on (job, instance, monitor, metric) group_left streameval_ceiling
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 2m
-        keep_firing_for: 15m
+        expr: min by (monitor, model, metric) (streameval:open{kind="past_limit", metric=~".+_error"})
+        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: An error is provably over its ceiling.
           runbook: docs/runbook.md#streamevalaboveceiling
-          description: |-
-            {{ $labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} is at least {{ printf "%.4g" $value }}
-            {{- with printf "min(streameval_ceiling{monitor=%q,metric=%q})" $labels.monitor $labels.metric | query }}; its ceiling is {{ first . | value }}{{ end }}.
+          description: *limit
 
-      - alert: StreamevalPredictionDrift
-        expr: |
-          max by (monitor, model) (
-            streameval_prediction_psi_lower > on (job, instance, monitor) group_left streameval_max_psi
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 5m
-        keep_firing_for: 15m
+      - alert: StreamevalSliceDrop
+        expr: min by (monitor, model, slice_by, slice) (streameval:open{kind="slice_drop"})
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Predictions have drifted from their baseline.
+          summary: One slice has fallen, or is past a limit.
+          runbook: docs/runbook.md#streamevalslicedrop
+          description: |-
+            {{ $of := printf "kind='slice_drop',monitor=%q,model=%q,slice_by=%q,slice=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice -}}
+            {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
+            {{ range printf "topk(1, streameval_finding_now{%s} and streameval:open)" $of | query -}}
+            {{ $before := printf "streameval_finding_before{%s,metric=%q,instance=%q}" $of .Labels.metric .Labels.instance | query | first | value -}}
+            {{ .Labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }} for {{ $labels.slice_by }} {{ $labels.slice }}, against {{ printf "%.3g" $before }}
+            {{- end }}, since {{ humanizeTimestamp $value }}.
+
+      - alert: StreamevalPredictionDrift
+        expr: min by (monitor, model, slice_by, slice) (streameval:open{kind="prediction_drift"})
+        keep_firing_for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The predictions have changed.
           runbook: docs/runbook.md#streamevalpredictiondrift
           description: |-
-            The predictions of {{ $labels.model }} in {{ $labels.monitor }} have a PSI of at least {{ printf "%.2f" $value }}
-            {{- with printf "min(streameval_max_psi{monitor=%q})" $labels.monitor | query }}; the limit is {{ first . | value }}{{ end }}.
+            The predictions of {{ $labels.model }} in {{ $labels.monitor }} have changed
+            {{- if $labels.slice_by }} for {{ $labels.slice_by }} {{ $labels.slice }}{{ end }}, since {{ humanizeTimestamp $value }}.
 
       # ---- The streams
 
       - alert: StreamevalStreamSilent
-        expr: max by (job, monitor, stream) (streameval:silent_seconds unless on (job, instance) streameval_kafka_up == 0)
-        for: 2m
+        expr: |
+          min by (job, monitor, stream) (
+            label_replace(streameval:silent, "stream", "$1", "metric", "(.+)_silence")
+            unless on (job, instance) streameval_kafka_up == 0
+          )
         labels: {severity: warning}
         annotations:
           summary: Predictions or labels have stopped coming.
           runbook: docs/runbook.md#streamevalstreamsilent
-          description: '{{ $labels.monitor }} has had no usable {{ $labels.stream }} for at least {{ humanizeDuration $value }}.'
+          description: '{{ $labels.monitor }} has been without usable {{ $labels.stream }} for too long, since {{ humanizeTimestamp $value }}.'
 
-      # No share of matches is asked for, since many models only ever get a few labels.
       - alert: StreamevalIdsNotMatching
-        expr: |
-          max by (job, monitor) (
-            increase(streameval_records_total{stream="labels", outcome="accepted"}[30m]) >= 20
-            and on (job, instance, monitor) increase(streameval_records_total{stream="predictions", outcome="accepted"}[30m]) >= 20
-            and on (job, instance, monitor) increase(streameval_label_delay_seconds_count[30m]) == 0
-            and on (job, instance, monitor) streameval:current
-          )
-        for: 10m
+        expr: min by (job, monitor) (streameval:open{kind="stream", metric=~"unmatched|ids"})
         labels: {severity: warning}
         annotations:
-          summary: Both streams flow, but no label meets a prediction.
+          summary: Both streams flow, but labels meet no predictions.
           runbook: docs/runbook.md#streamevalidsnotmatching
-          description: 'None of about {{ printf "%.0f" $value }} labels that {{ $labels.monitor }} read in 30m met a prediction.'
+          description: 'Labels of {{ $labels.monitor }} meet no predictions, since {{ humanizeTimestamp $value }}.'
 
-      # `for` outlasts the range, so neither one burst nor the bad records of a backlog can fire it.
       - alert: StreamevalRecordsRejected
         expr: |
-          max by (job, monitor, stream) (
-            sum by (job, instance, monitor, stream) (increase(streameval_records_total{outcome="rejected"}[10m]) >= 3)
-              / sum by (job, instance, monitor, stream) (increase(streameval_records_total{outcome!="skipped"}[10m]))
-              > 0.01
-            and on (job, instance, monitor) streameval:current
+          min by (job, monitor, stream) (
+            label_replace(streameval:open{kind="stream", metric=~".+_rejected"}, "stream", "$1", "metric", "(.+)_rejected")
           )
-        for: 15m
         labels: {severity: warning}
         annotations:
           summary: More than 1% of a stream's records are rejected.
           runbook: docs/runbook.md#streamevalrecordsrejected
           description: |-
-            {{ $labels.monitor }} rejects {{ humanizePercentage $value }} of its {{ $labels.stream }}
-            {{- with printf "topk(1, increase(streameval_rejections_total{monitor=%q,stream=%q}[10m]))" $labels.monitor $labels.stream | query }}, mostly as {{ first . | label "reason" }}{{ end }}.
+            {{ $labels.monitor }} rejects over 1% of its {{ $labels.stream }}
+            {{- with printf "topk(1, increase(streameval_rejections_total{monitor=%q,stream=%q}[10m]))" $labels.monitor $labels.stream | query }}, mostly as {{ first . | label "reason" }}{{ end }}, since {{ humanizeTimestamp $value }}.
+
+      - alert: StreamevalDataMisread
+        expr: min by (job, monitor, metric) (streameval:open{kind="stream", metric!~"unmatched|ids|.+_(silence|rejected)"})
+        labels: {severity: warning}
+        annotations:
+          summary: The config seems to misread the data, or records come too late to count.
+          runbook: docs/runbook.md#streamevaldatamisread
+          description: '{{ $labels.monitor }} has a warning about {{ $labels.metric }}. The status page names the likely mend.'
 
       - alert: StreamevalLimitReached
         expr: |
@@ -258,7 +217,7 @@ groups:
           max by (job, monitor) (
             time() - streameval_stream_timestamp_seconds >= 300
             and on (job, instance) max_over_time(streameval:lag_records[2m]) >= min_over_time(streameval:lag_records[2m] offset 5m)
-            unless on (job, instance, monitor) streameval:silent_seconds
+            unless on (job, instance, monitor) streameval:silent
             unless on (job, instance) streameval_kafka_up == 0
           )
         for: 10m

@@ -8,6 +8,7 @@ from streameval.core.times import NEVER, Micros
 from streameval.decode.avro import avro_reader
 from streameval.engine.engine import Engine
 from streameval.engine.joining import Joining
+from streameval.engine.judging import Judging
 from streameval.flink.filler import Counted
 from streameval.store.store import Store
 from streameval.tasks import make_task
@@ -16,9 +17,9 @@ from streameval.tasks import make_task
 def open_engine(config: Config, monitor: MonitorConfig, store: Store, started_at: Micros = NEVER) -> Engine:
     cache_bytes = (config.cache_megabytes << 20) // len(config.monitors)
     if monitor.counts_topic:
-        return Engine(monitor, store, partial(Counted, cache_bytes=cache_bytes))
+        return Engine(monitor, store, partial(Counted, cache_bytes=cache_bytes), Judging)
     avro = avro_reader(config.schema_registry, monitor)
-    return Engine(monitor, store, partial(Joining, cache_bytes=cache_bytes, avro=avro, started_at=started_at))
+    return Engine(monitor, store, partial(Joining, cache_bytes=cache_bytes, avro=avro, started_at=started_at), Judging)
 
 
 def needs_envelopes(monitor: MonitorConfig) -> bool:

@@ -3,12 +3,16 @@
 import logging
 import os
 import shutil
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 
 from streameval.core.config import STREAMS, MonitorConfig, Stream
 from streameval.core.errors import ConfigError, Failure
+from streameval.core.messages import Delivery
 from streameval.core.plan import Plan
+from streameval.core.times import wall_clock
 from streameval.sources.files import coco
 from streameval.sources.files.record_file import RecordFile
 from streameval.tasks import AnyTask, make_task
@@ -36,8 +40,20 @@ def open_files(config: MonitorConfig, paths: dict[Stream, list[Path]], scratch: 
     return files
 
 
-def progress_of(files: list[RecordFile]) -> tuple[int, int]:
-    return sum(file.bytes_read for file in files), sum(file.size for file in files)
+def abreast(files: Files, on_progress: Callable[[float], None]) -> Iterator[Delivery]:
+    """Both streams in step, so that a label usually finds its prediction still in memory."""
+    batches = {stream: chain.from_iterable(file.batches() for file in own) for stream, own in files.items()}
+    while batches:
+        stream = min(batches, key=lambda stream: _share_read(files[stream]) + 0.02 * (stream == "labels"))
+        if (records := next(batches[stream], None)) is None:
+            del batches[stream]
+            continue
+        yield Delivery([(stream, records)], wall_clock())
+        on_progress(_share_read(files["predictions"] + files["labels"]))
+
+
+def _share_read(files: list[RecordFile]) -> float:
+    return sum(file.bytes_read for file in files) / max(sum(file.size for file in files), 1)
 
 
 def _identity(path: Path) -> object:

@@ -2,18 +2,16 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
-from streameval.app.inputs import Files, open_files, progress_of
+from streameval.app.inputs import abreast, open_files
 from streameval.core.config import STREAMS, MonitorConfig, Stream
 from streameval.core.errors import Failure
-from streameval.core.messages import Delivery
 from streameval.core.snapshot import Snapshot
-from streameval.core.times import END, Micros, iso, wall_clock
+from streameval.core.times import END, Micros, iso
 from streameval.engine.driver import drive
 from streameval.engine.engine import Engine
 from streameval.engine.joining import Joining
@@ -29,7 +27,7 @@ def replay(
     config: MonitorConfig,
     paths: dict[Stream, list[Path]],
     at: Micros | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Callable[[float], None] = lambda share: None,
 ) -> Engine:
     """An engine that has read the files. No id expires until then, so the order of the rows does not matter."""
     with ExitStack() as cleanup:
@@ -42,29 +40,12 @@ def replay(
         def clock() -> Micros:
             return engine.last_arrival(*STREAMS) if at is None else at
 
-        drive(engine, _abreast(files, on_progress), clock, in_time_order=False)
+        drive(engine, abreast(files, on_progress), clock, in_time_order=False)
         end = clock()
         if at is None and config.default_label is not None and config.label_wait.micros < END:
             end = max(end, engine.last_arrival("predictions") + config.label_wait.micros)
         engine.advance(end)
         return engine
-
-
-def _abreast(files: Files, on_progress: Callable[[int, int], None]) -> Iterator[Delivery]:
-    """Both streams in step, so that a label usually finds its prediction still in memory."""
-    batches = {stream: chain.from_iterable(file.batches() for file in own) for stream, own in files.items()}
-
-    def share_read(stream: Stream) -> float:
-        done, total = progress_of(files[stream])
-        return done / max(total, 1) + 0.02 * (stream == "labels")
-
-    while batches:
-        stream = min(batches, key=share_read)
-        if (records := next(batches[stream], None)) is None:
-            del batches[stream]
-            continue
-        yield Delivery([(stream, records)], wall_clock())
-        on_progress(*progress_of(files["predictions"] + files["labels"]))
 
 
 def why_no_pairs(snapshot: Snapshot) -> str | None:

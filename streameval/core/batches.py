@@ -59,10 +59,20 @@ class Pairs(Batch):
     """1 adds the pair, and -1 takes back one that was added before."""
     weight: Array
     predicted_at: Array
+    labelled_at: Array
+    """When it became a pair. That is `time`, unless the windows go by the predictions' times."""
     prediction: Column
     label: Column
     model: Column
     slices: dict[str, Column]
+
+
+@dataclass(frozen=True)
+class Duels(Pairs):
+    """Pairs whose id and label the champion has a pair for too."""
+
+    rival: Column
+    rival_prediction: Column
 
 
 def _nbytes(column: Any) -> int:

@@ -3,11 +3,12 @@
 import math
 import re
 import unicodedata
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
 
-from streameval.core.times import Duration, Micros
+from streameval.core.times import HOUR, SECOND, Duration, Micros
 
 Stream = Literal["predictions", "labels"]
 STREAMS: tuple[Stream, Stream] = ("predictions", "labels")
@@ -139,8 +140,25 @@ class AlertsConfig(Section, kw_only=True):
     floors: dict[str, float] = {}
     ceilings: dict[str, float] = {}
     max_psi: Annotated[float, Meta(gt=0)] = 0.25
-    predictions_silence: Duration = Duration("1h")
+    predictions_silence: Duration | None = None
     labels_silence: Duration | None = None
+    sensitivity: Literal["high", "normal", "low"] = "normal"
+    baseline_since: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            _ = self.baseline_time
+        except ValueError:
+            raise ValueError(
+                "`baseline_since` must be a date or a time, such as 2026-03-02 or 2026-03-02T14:00Z"
+            ) from None
+
+    @property
+    def baseline_time(self) -> Micros | None:
+        if self.baseline_since is None:
+            return None
+        when = datetime.fromisoformat(self.baseline_since)
+        return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp() * SECOND
 
 
 class MonitorConfig(Section, kw_only=True):
@@ -158,6 +176,7 @@ class MonitorConfig(Section, kw_only=True):
     default_label: Any = None
     metrics: list[str] | None = None
     reference: str | None = None
+    champion: str | None = None
     alerts: AlertsConfig = field(default_factory=AlertsConfig)
     counts_topic: str | None = None
     counts_bits: Annotated[int, Meta(ge=2, le=16)] = 6
@@ -210,6 +229,13 @@ class MonitorConfig(Section, kw_only=True):
     def topics_read(self, stream: Stream) -> list[str]:
         """Where the daemon learns of a stream."""
         return [self.counts_topic] if self.counts_topic else self.stream(stream).topics
+
+    def silence_limit(self, stream: Stream) -> Micros:
+        """Labels may come in rare batches, so by default only a silence that starts to lose pairs is too long."""
+        chosen = self.alerts.predictions_silence if stream == "predictions" else self.alerts.labels_silence
+        limit = chosen.micros if chosen else HOUR if stream == "predictions" else max(self.label_wait.micros, HOUR)
+        holds_after = self.stream(stream).max_silence
+        return min(limit, holds_after.micros) if holds_after else limit
 
     @property
     def memory(self) -> Micros:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from streameval.core.arrays import Array
+from streameval.core.batches import Labels, Predictions
 from streameval.core.columns import Column
 from streameval.core.errors import Rejection
 from streameval.core.times import Micros
@@ -61,7 +62,8 @@ class Table:
     locate: Locator
 
 
-Records = Messages | Documents | Table
+Undecoded = Messages | Documents | Table
+Records = Undecoded | Predictions | Labels
 
 
 class Rejected(NamedTuple):

@@ -162,6 +162,12 @@ LAST_RECORD_TIMESTAMP = _in("last_record_timestamp_seconds", "Latest arrival of 
 STREAM_TIMESTAMP = _in("stream_timestamp_seconds", "Stream time: every partition has been read up to here.")
 OVERFLOW = _in("overflow_total", "Values counted as __other__ because a limit was reached.", "limit")
 
+_in = _Group("Findings", ("monitor", "kind", "severity", "model", "metric", "slice_by", "slice", "feature"))
+FINDING = _in("finding", "1 for each open finding.")
+FINDING_BEFORE = _in("finding_before", "What the figure was held against: its usual value, a limit, or a rival's.")
+FINDING_NOW = _in("finding_now", "The figure when the finding opened.")
+FINDING_START = _in("finding_start_timestamp_seconds", "When the finding opened, in stream time.")
+
 _in = _Group("Alert settings", ("monitor",))
 MONITOR_INFO = _in("monitor_info", "Always 1; names the monitor's task.", "task")
 FLOOR = _in("floor", "The least acceptable value of a metric, from alerts.floors.", "metric")

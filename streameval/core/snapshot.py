@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from streameval.core.config import MonitorConfig
+from streameval.core.findings import Verdict
 from streameval.core.metrics import Sample
 from streameval.core.times import Micros
 
@@ -66,6 +67,7 @@ class Snapshot:
     stream_samples: list[Sample]
     rejections: list[RejectionNote]
     notices: list[Notice]
+    verdict: Verdict
 
     @property
     def monitor(self) -> str:

@@ -15,7 +15,7 @@ from streameval.core.batches import Labels, Predictions
 from streameval.core.columns import Column, as_mask, read_distinct
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import Rejection
-from streameval.core.messages import Messages, Records, Rejected
+from streameval.core.messages import Messages, Rejected, Undecoded
 from streameval.core.plan import Plan
 from streameval.core.readable import Readable
 from streameval.core.times import END, MAX_CLOCK_SKEW, Micros
@@ -63,7 +63,7 @@ class Decoder:
             usable = usable.take(np.argsort(np.concatenate(origins), kind="stable"))
         return Decoded(usable, skipped, sorted(rejected, key=lambda one: one.index_in_batch))
 
-    def _read(self, part: Part, records: Records, wall: Micros, verdicts: Verdicts) -> Predictions | Labels:
+    def _read(self, part: Part, records: Undecoded, wall: Micros, verdicts: Verdicts) -> Predictions | Labels:
         task, config = self._task, self._config
         self._apply_where(part, verdicts)
         payload_values = [self._values(part, field) for field in self.plan.payload_fields]
@@ -116,7 +116,7 @@ class Decoder:
 
         return _read_repeating(self._values(part, field), read, pa.string(), verdicts)
 
-    def _times(self, part: Part, records: Records, wall: Micros, verdicts: Verdicts) -> tuple[Array, Array]:
+    def _times(self, part: Part, records: Undecoded, wall: Micros, verdicts: Verdicts) -> tuple[Array, Array]:
         values, pattern = self._values(part, "timestamp"), self.plan.timestamp_format
         times, is_given = np.full(len(part.origins), np.nan), np.ones(len(part.origins), bool)
         if (column := as_column(values)) is not None:
@@ -134,7 +134,7 @@ class Decoder:
         times = np.where(np.isnan(times), END, times)
         return times, np.fmax(times, np.where(sent > latest, wall, sent))
 
-    def _explained(self, records: Records, part: Part, row: int, rejection: Rejection) -> Rejected:
+    def _explained(self, records: Undecoded, part: Part, row: int, rejection: Rejection) -> Rejected:
         origin, cause = int(part.origins[row]), rejection.cause
         if rejection.reason == "missing_field" and (likely := self.extractor.likely_format(records, origin)):
             cause += f"; the record looks like `format: {likely}`"

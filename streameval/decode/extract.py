@@ -10,7 +10,7 @@ from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection, Unavailable, as_rejection
 from streameval.core.json_text import parse_json
-from streameval.core.messages import Documents, Headers, Messages, Records, Rejected, Table
+from streameval.core.messages import Documents, Headers, Messages, Rejected, Table, Undecoded
 from streameval.core.paths import FieldPath
 from streameval.core.plan import Plan
 from streameval.core.values import kind_of
@@ -38,7 +38,7 @@ class Extractor:
         can_skip_keys = plan.is_plain and all(map(str.isascii, plan.top_level_names))  # msgspec would miss any other
         self._decode_json = msgspec.json.Decoder(wanted if can_skip_keys else Any).decode
 
-    def extract(self, records: Records) -> Extracted:
+    def extract(self, records: Undecoded) -> Extracted:
         result = Extracted(records)
         if isinstance(records, Table):
             result.parts.append(table_part(records.columns, self._plan))
@@ -57,7 +57,7 @@ class Extractor:
         """The whole documents in one message; none if it is to be skipped."""
         return self._documents(messages.values[at].as_py(), _headers(messages, at), msgspec.json.decode)
 
-    def likely_format(self, records: Records, at: int) -> str | None:
+    def likely_format(self, records: Undecoded, at: int) -> str | None:
         """Another `format` that would suit a record in which a field was missing."""
         if isinstance(records, Table) or self._format not in ("json", "connect"):
             return None

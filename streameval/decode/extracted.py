@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from streameval.core.arrays import Array
 from streameval.core.columns import Column
-from streameval.core.messages import Records, Rejected
+from streameval.core.messages import Rejected, Undecoded
 
 Values = Column | list[Any]
 """Null in a column, and UNSET in a list, mean that the record lacks the field. Only a list tells that from null."""
@@ -27,7 +27,7 @@ class Part(NamedTuple):
 
 @dataclass
 class Extracted:
-    records: Records
+    records: Undecoded
     parts: list[Part] = field(default_factory=list)
     skipped: int = 0
     rejected: list[Rejected] = field(default_factory=list)

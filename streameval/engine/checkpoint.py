@@ -75,7 +75,7 @@ def take_pane_changes(windows: list[Window]) -> Iterator[Change]:
 
 
 def _pane_key(window: Window, pane: int) -> bytes:
-    return PANES + PANE_KEY.pack(window.length, pane)
+    return PANES + PANE_KEY.pack(-window.length if window.is_coarse else window.length, pane)
 
 
 def _encoded(summary: Summary) -> bytes:

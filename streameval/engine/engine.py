@@ -12,26 +12,28 @@ from pathlib import Path
 
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import StateError
+from streameval.core.findings import Verdict
 from streameval.core.messages import Delivery, TopicPosition
 from streameval.core.snapshot import Snapshot
-from streameval.core.times import NEVER, Duration, Micros
+from streameval.core.times import NEVER, Micros
 from streameval.engine import checkpoint
 from streameval.engine.edits import compare_settings
 from streameval.engine.filler import Filler
 from streameval.engine.joining import Joining
+from streameval.engine.judging import LEAST_FOR_A_NOTICE, Judging
 from streameval.report.notices import gather_notices
-from streameval.report.reference import load_reference, save_reference
+from streameval.report.reference import Reference, load_reference, save_reference
 from streameval.report.reporter import Reporter
-from streameval.report.stream import report_stream
+from streameval.report.stream import report_findings, report_stream
 from streameval.store import formats
 from streameval.store.store import Store
+from streameval.tasks import AnyTask
 from streameval.windows.panes import Panes
 from streameval.windows.series import MAX_SLICE_FIELDS
-from streameval.windows.window import Window
-
-_LEAST_FOR_A_NOTICE = 100
+from streameval.windows.window import removed_windows
 
 MakeFiller = Callable[[MonitorConfig, Store, checkpoint.State], Filler]
+MakeJudging = Callable[[MonitorConfig, AnyTask, Reference | None, Store], Judging]
 
 
 class Closed(Exception):
@@ -41,7 +43,15 @@ class Closed(Exception):
 class Engine:
     """Starts from the store's last checkpoint. One thread drives it, and any other may take its last checkpoint."""
 
-    def __init__(self, config: MonitorConfig, store: Store, make_filler: MakeFiller = Joining) -> None:
+    def __init__(
+        self,
+        config: MonitorConfig,
+        store: Store,
+        make_filler: MakeFiller = Joining,
+        make_judging: MakeJudging | None = None,
+        is_live: bool = True,
+    ) -> None:
+        """Without `make_judging` it only counts. Unless it `is_live` it only judges, and reports no windows."""
         self.config, self._store = config, store
         self._lock, self._is_closed = threading.Lock(), False
         self._state = state = checkpoint.load_state(store)
@@ -52,15 +62,20 @@ class Engine:
             edit.changed_keys.append("max_classes")
         if len({*state.series.slices, *config.slices}) > MAX_SLICE_FIELDS:
             raise StateError(f"monitor {config.name} has had over {MAX_SLICE_FIELDS} slice fields; use `--rebuild`")
-        self._reporter = Reporter(config, load_reference(config, filler.task.reference_settings()))
+        reference = load_reference(config, filler.task.reference_settings())
+        self._reporter = Reporter(config, reference)
+        self._judging = judging = make_judging(config, filler.task, reference, store) if make_judging else None
 
-        self._panes = Panes(config, filler.task, state.series)
-        self._removed_windows = [Window(Duration.of(length)) for length in edit.removed_windows]
-        for window in self._panes.windows + self._removed_windows:
+        self._panes = Panes(config, filler.task, state.series, judging, is_live)
+        self._removed_windows = removed_windows(edit.removed_windows, self._panes.all_windows)
+        for window in self._panes.all_windows + self._removed_windows:
             checkpoint.load_panes(store, window)
         for window in self._removed_windows:
             window.clear()
         self._panes.advance(state.now)
+        if judging:
+            judging.restore(edit)
+            filler.on_records = judging.count
         filler.restore(self._panes, edit)
         was_older = state.version < formats.VERSION
         state.settings, state.version = filler.settings, formats.VERSION
@@ -105,7 +120,10 @@ class Engine:
         with self._changing():
             self._state.now = max(self._state.now, float(now))
             self._panes.advance(self._state.now)
-            return self._filler.step(self._panes)
+            if self._filler.step(self._panes):
+                return True
+            arrivals = self._state.clock.last_arrival
+            return bool(self._judging and self._judging.step(self._panes, arrivals, self._filler.notices))
 
     def advance(self, now: Micros) -> None:
         while self.step_to(now):
@@ -116,8 +134,11 @@ class Engine:
         with self._changing(then_close=is_last):
             self._panes.flush()
             own = self._filler.take_changes(self._panes)
-            panes = checkpoint.take_pane_changes(self._panes.windows + self._removed_windows)
-            self._store.commit(itertools.chain(own, [checkpoint.state_change(self._state)], panes))
+            panes = checkpoint.take_pane_changes(self._panes.all_windows + self._removed_windows)
+            rest = sorted(
+                [checkpoint.state_change(self._state), *(self._judging.take_changes() if self._judging else ())]
+            )
+            self._store.commit(itertools.chain(own, rest, panes))
             self._filler.after_checkpoint()
 
     def flush(self) -> None:
@@ -127,17 +148,19 @@ class Engine:
 
     def report(self, may_be_stale: Collection[str] = (), has_read_all: bool = False) -> Snapshot:
         """The windows named may keep their last report."""
-        least = 1 if has_read_all else _LEAST_FOR_A_NOTICE
+        least = 1 if has_read_all else LEAST_FOR_A_NOTICE
         with self._changing():
             self._panes.flush()
             state, task = self._state, self._filler.task.frozen()
-            names = state.series.names()
+            names = self._panes.names()
             windows = self._reporter.report(task, self._panes.summaries(may_be_stale), names, least)
             notices = [*self._filler.notices(least), *gather_notices(self.config, windows, names.values(), least)]
             overflows = state.series.overflows() | {"max_classes": state.classes.overflows}
             usual = report_stream(self.config, state.counters, overflows, state.clock.last_arrival, state.now)
             stream, rejections = self._filler.stream_samples(usual), list(self._filler.rejections.latest)
-            return Snapshot(self.config, state.now, task.headline(), windows, stream, rejections, notices)
+            verdict = self._judging.verdict() if self._judging else Verdict()
+            stream += report_findings(self.config.name, verdict.findings)
+            return Snapshot(self.config, state.now, task.headline(), windows, stream, rejections, notices, verdict)
 
     def save_reference(self, path: Path) -> None:
         """Each model's profile over the longest window."""

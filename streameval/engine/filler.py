@@ -1,7 +1,7 @@
 """The seam between the engine and its two ways of filling the panes: the join, and the counts that Flink makes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from streameval.core.config import MonitorConfig
@@ -28,6 +28,8 @@ class Filler(ABC):
     def __init__(self, config: MonitorConfig, store: Store, state: State) -> None:
         self.config, self.store, self.state = config, store, state
         self.rejections = RejectionLog(config.name)
+        self.on_records: Callable[..., None] = lambda what, times, each=1: None
+        """Is told when usable and rejected records and matches came; see `Judging.count`."""
 
     @abstractmethod
     def restore(self, panes: Panes, edit: Edit) -> None:

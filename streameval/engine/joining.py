@@ -1,11 +1,13 @@
 """Filling the panes from predictions and labels: decode, then join."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
 
 from streameval.core.batches import Labels, Pairs, Predictions
 from streameval.core.config import STREAMS, MonitorConfig, Stream
 from streameval.core.errors import Rejection
-from streameval.core.messages import Records, Rejected
+from streameval.core.messages import Messages, Records, Rejected
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Notice
 from streameval.core.times import END, HOUR, NEVER, Micros, iso
@@ -40,10 +42,12 @@ class Joining(Filler):
         up_to: Micros = END,
         shares_records: bool = False,
         started_at: Micros = NEVER,
+        set_aside: Callable[[Stream, Predictions | Labels], None] | None = None,
     ) -> None:
         """Records timed after `up_to` are passed over. `shares_records` says that each is offered to both streams.
 
-        An edit is refused if it would drop records that still wait at `started_at`.
+        An edit is refused if it would drop records that still wait at `started_at`. With `set_aside`, decoded batches
+        go there, to be delivered again later.
         """
         super().__init__(config, store, state)
         self.task = make_task(config, state.classes)
@@ -51,12 +55,14 @@ class Joining(Filler):
         self._up_to, self._shares_records = up_to, shares_records
         self._decoders: dict[str, Decoder] = {stream: Decoder(config, self.task, stream, avro) for stream in STREAMS}
         by_prediction, default_label = config.window_by == "prediction", self.settings.counting["default_label"]
-        rules = Rules(config.label_wait.micros, config.memory, by_prediction, default_label)
+        rules = Rules(
+            config.label_wait.micros, config.memory, by_prediction, default_label, config.champion or "champion"
+        )
         schema = entry_schema(list(dict.fromkeys([*state.series.slices, *config.slices])))
         log = EntryLog(store.files, state.join, schema, min(cache_bytes // 4, _MOST_UNSEALED_BYTES))
         self._join = Join(rules, log, state.counters, config.slices, state.join.settled_to)
         self._may_hold_old_keys, self._started_at = True, started_at
-        self._recent_ids = RecentIds()
+        self._recent_ids, self._set_aside = RecentIds(), set_aside
         self._late_at: Micros = NEVER
         self._reported_accepted = self._accepted()
 
@@ -68,24 +74,17 @@ class Joining(Filler):
             refuse_dropping(self.config, before, self._join, self.state.now, self._started_at)
         apply_edit(self.config.name, edit, panes, self._join.recount(self.state.now))
 
-    def prepare(self, name: str, records: Records) -> Extracted:
-        return self._decoders[name].extractor.extract(records)
+    def prepare(self, name: str, records: Records) -> Extracted | Predictions | Labels:
+        return records if isinstance(records, Predictions | Labels) else self._decoders[name].extractor.extract(records)
 
-    def fill(self, name: str, prepared: Extracted, panes: Panes, wall: Micros) -> None:
+    def fill(self, name: str, prepared: Extracted | Predictions | Labels, panes: Panes, wall: Micros) -> None:
         stream = self._decoders[name].plan.stream
-        usable, skipped, rejected = self._decoders[stream].decode(prepared, wall)
-        faults = [one for one in rejected if not self._is_of_other_stream(stream, one)]
-        self.state.counters.records[stream]["skipped"] += skipped + len(rejected) - len(faults)
-        self.state.counters.count_rejected(stream, [rejection.reason for _, rejection in faults])
-        self.rejections.add(stream, faults, prepared.records.locate, wall)
-        if batch := usable and self._in_time(usable):
-            self.state.clock.observe(self.config, stream, batch.arrival)
-            self._recent_ids.add(stream, batch.id)
-            if late := int((batch.arrival <= self._join.log.forgotten_to).sum()):
-                self.state.counters.late[stream] = self.state.counters.late.get(stream, 0) + late
-                self._late_at = self.state.now
-            for joined in self._join.add(batch):
-                panes.add(joined)
+        if not isinstance(prepared, Extracted):
+            self._join_in(stream, prepared, panes)
+        elif (batch := self._decoded(stream, prepared, wall)) and self._set_aside:
+            self._set_aside(stream, batch)
+        elif batch:
+            self._join_in(stream, batch, panes)
 
     def step(self, panes: Panes) -> bool:
         for joined in self._join.step_to(self.state.now):
@@ -117,6 +116,31 @@ class Joining(Filler):
                 "records came too late to count rightly, since the ids of their time had been forgotten. If their "
                 "topics hold history, start once with --rebuild-monitor; if they are often delayed, raise `lateness`",
             )
+
+    def _decoded(self, stream: Stream, extracted: Extracted, wall: Micros) -> Predictions | Labels | None:
+        usable, skipped, rejected = self._decoders[stream].decode(extracted, wall)
+        faults, records = [one for one in rejected if not self._is_of_other_stream(stream, one)], extracted.records
+        self.state.counters.records[stream]["skipped"] += skipped + len(rejected) - len(faults)
+        self.state.counters.count_rejected(stream, [rejection.reason for _, rejection in faults])
+        self.rejections.add(stream, faults, records.locate, wall)
+        if faults and isinstance(records, Messages) and records.arrivals is not None:
+            self.on_records(f"{stream}_rejected", np.fmin(records.arrivals[[at for at, _ in faults]], wall))
+        elif faults and usable:  # a file's bad record is taken to lie among its neighbours
+            places = np.array([at for at, _ in faults]) - np.arange(len(faults))
+            self.on_records(f"{stream}_rejected", usable.arrival.take(places, mode="clip"))
+        return usable and self._in_time(usable)
+
+    def _join_in(self, stream: Stream, batch: Predictions | Labels, panes: Panes) -> None:
+        self.state.clock.observe(self.config, stream, batch.arrival)
+        self.on_records(stream, batch.arrival)
+        self._recent_ids.add(stream, batch.id)
+        if late := int((batch.arrival <= self._join.log.forgotten_to).sum()):
+            self.state.counters.late[stream] = self.state.counters.late.get(stream, 0) + late
+            self._late_at = self.state.now
+        # By when the later half arrived, as the records themselves are counted.
+        self._join.on_matches = lambda times: self.on_records("matches", np.maximum(times, batch.arrival.min()))
+        for joined in self._join.add(batch):
+            panes.add(joined)
 
     def _accepted(self) -> dict[Stream, int]:
         return {stream: self.state.counters.records[stream]["accepted"] for stream in STREAMS}

@@ -41,8 +41,8 @@ def apply_edit(monitor: str, edit: Edit, panes: Panes, recounted_batches: Joined
         _remove_slice(panes, slice_by)
     if not edit.needs_recount:
         return
-    refilled = [window for window in panes.windows if edit.changed_keys or window.length in edit.added_windows]
-    before = {window.name: _pairs_in(window) for window in refilled}
+    refilled = [window for window in panes.all_windows if edit.changed_keys or window.length in edit.added_windows]
+    before = {window.name: _pairs_in(window) for window in refilled if not window.is_coarse}
     for window in refilled:
         window.clear()
     new_series = [panes.index.field_range(slice_by) for slice_by in edit.added_slices]
@@ -51,12 +51,13 @@ def apply_edit(monitor: str, edit: Edit, panes: Panes, recounted_batches: Joined
         return summary if window in refilled else summary.only(new_series) if new_series else None
 
     log.info("%s: the config has changed; recounting from the stored records", monitor)
-    usual, panes.route = panes.route, what_it_lacks
+    usual, onlooker = panes.route, panes.onlooker
+    panes.route, panes.onlooker = what_it_lacks, None  # the judge has seen these records already
     for batch in recounted_batches:
         panes.add(batch)
     panes.flush()
-    panes.route = usual
-    for window in refilled:
+    panes.route, panes.onlooker = usual, onlooker
+    for window in (one for one in refilled if not one.is_coarse):
         recounted = _pairs_in(window)
         done, lost = f"{monitor}: window {window.name} has {recounted} pairs recounted", before[window.name] - recounted
         if window.length in edit.added_windows:
@@ -75,7 +76,7 @@ def apply_edit(monitor: str, edit: Edit, panes: Panes, recounted_batches: Joined
 
 def _remove_slice(panes: Panes, slice_by: str) -> None:
     first, stop = panes.index.field_range(slice_by)
-    for window in panes.windows:
+    for window in panes.all_windows:
         window.rewrite(lambda summary: summary.only([(0, first), (stop, _ALL_SERIES)]))
     panes.index.forget_field(slice_by)
 

@@ -1,12 +1,15 @@
 """A snapshot as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from streameval.core import metrics as m
+from streameval.core.findings import Finding, Point
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Snapshot, WindowReport
 from streameval.core.times import END, NEVER, iso
+
+_MOST_CLOSED = 100
 
 
 def sample_json(sample: Sample) -> dict[str, Any]:
@@ -28,13 +31,43 @@ def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, An
         ],
         "rejections": [note._asdict() for note in snapshot.rejections],
         "warnings": [notice.text for notice in snapshot.notices],
+        "findings": findings_json(snapshot),
+        "learning": list(snapshot.verdict.caveats),
     }
     return document | {"details": details_json(snapshot)} if with_details else document
 
 
+def finding_json(finding: Finding) -> dict[str, Any]:
+    names = {key: getattr(finding, key) for key in ("kind", "severity", "model", "metric", "slice_by", "slice")}
+    times = {"start": iso(finding.start), "end": None if finding.end is None else iso(finding.end)}
+    figures: dict[str, Any] = {"before": finding.before, "now": finding.now, "summary": finding.summary, "suspects": []}
+    return names | {"feature": None} | times | figures
+
+
+def findings_json(snapshot: Snapshot) -> list[dict[str, Any]]:
+    """The open ones, and the latest of the closed."""
+    findings = snapshot.verdict.findings
+    recent = set([one for one in findings if one.end is not None][-_MOST_CLOSED:])
+    return [finding_json(one) for one in findings if one.end is None or one in recent]
+
+
+def history_json(points: Iterable[Point]) -> list[dict[str, Any]]:
+    return [{"time": iso(point.time), "samples": [sample_json(one) for one in point.samples()]} for point in points]
+
+
 def stopped_json(monitor: str, cause: str) -> dict[str, Any]:
     """The same keys, for a monitor that has no figures."""
-    lists = ("windows", "headline", "samples", "intervals", "comparisons", "rejections", "warnings")
+    lists = (
+        "windows",
+        "headline",
+        "samples",
+        "intervals",
+        "comparisons",
+        "rejections",
+        "warnings",
+        "findings",
+        "learning",
+    )
     return {"monitor": monitor, "task": None, "time": None, "stopped": cause} | {key: [] for key in lists}
 
 
@@ -48,7 +81,7 @@ def details_json(snapshot: Snapshot, window: str | None = None, model: str | Non
 
 
 def concerns_json(snapshot: Snapshot) -> list[dict[str, Any]]:
-    """The samples that are past a limit of the monitor's `alerts` at this moment, each with that limit."""
+    """The samples that the first release's rules would find past a limit. Programs may read them; nothing here does."""
     alerts, concerns = snapshot.config.alerts, []
     for window in snapshot.windows:
         for sample in window.samples:

@@ -15,7 +15,15 @@ from aiohttp import web
 from streameval.core.config import Address, HttpConfig
 from streameval.core.errors import ConfigError, Failure
 from streameval.core.snapshot import Snapshot
-from streameval.export.as_json import concerns_json, details_json, monitor_json, sample_json, stopped_json
+from streameval.export.as_json import (
+    concerns_json,
+    details_json,
+    findings_json,
+    history_json,
+    monitor_json,
+    sample_json,
+    stopped_json,
+)
 from streameval.export.board import Board
 from streameval.export.prometheus import CONTENT_TYPE
 from streameval.export.sending import Sender
@@ -76,6 +84,8 @@ class Server:
         app.router.add_get("/api/v1/monitors/{name}", self._json(self._monitor))
         app.router.add_get("/api/v1/monitors/{name}/details", self._json(self._details))
         app.router.add_get("/api/v1/monitors/{name}/trends", self._json(self._trends))
+        app.router.add_get("/api/v1/monitors/{name}/history", self._json(self._history))
+        app.router.add_get("/api/v1/findings", self._json(self._findings))
         for route, (name, content_type) in _PAGE.items():
             app.router.add_get(route, self._static(name, content_type))
         return app
@@ -134,6 +144,16 @@ class Server:
         if request.query.get("class_curves") == "false":
             details = [detail | {"class_curves": {}} if "class_curves" in detail else detail for detail in details]
         return {"details": details}
+
+    def _history(self, request: web.Request) -> Any:
+        return {"history": history_json(self._snapshot(request).verdict.history)}
+
+    def _findings(self, request: web.Request) -> Any:
+        snapshots = self._board.snapshots
+        return {
+            "findings": [{"monitor": name} | one for name, own in snapshots.items() for one in findings_json(own)],
+            "learning": {name: own.verdict.caveats for name, own in snapshots.items()},
+        }
 
     def _trends(self, request: web.Request) -> Any:
         return {"trends": self._board.trends(self._snapshot(request).monitor)}

@@ -13,7 +13,7 @@ _IN_THE_JOB = {
 }
 _IN_THE_DAEMON = {
     *("metrics", "reference", "alerts", "buckets", "slice_buckets", "class_buckets", "max_models", "max_slice_values"),
-    *("max_classes", "beta", "top_n", "max_silence"),
+    *("max_classes", "beta", "top_n", "max_silence", "champion"),
 }
 
 

@@ -19,7 +19,7 @@ from streameval.engine.edits import Edit
 from streameval.engine.filler import Filler
 from streameval.flink.cells import LastValues, key_of
 from streameval.flink.layout import Layout
-from streameval.flink.records import COUNTER, Cell, read_key, read_value
+from streameval.flink.records import COUNTER, PAIR_CELL, PREDICTION_CELL, Cell, read_key, read_value
 from streameval.flink.tasks.counting import Changes
 from streameval.stats.summary import Summary
 from streameval.store.formats import Settings
@@ -30,6 +30,7 @@ _DELAY_NAMES = [f"delay/{edge}" for edge in (*DELAY_BUCKETS, "inf")]
 _COUNTER_NAMES = {f"{stream}/{name}" for stream in STREAMS for name in (*OUTCOMES, *REASONS, "correction")}
 _UNKNOWN_TO_SQL = (m.WAITING_RECORDS, m.UNMATCHED, m.LATE_RECORDS)
 _CELLS_PER_STEP = 50_000
+_SIGNS_OF_LIFE = {PREDICTION_CELL: "predictions", PAIR_CELL: "labels"}
 
 
 class Counted(Filler):
@@ -45,11 +46,12 @@ class Counted(Filler):
     def restore(self, panes: Panes, edit: Edit) -> None:
         """The stored cells are all that the panes hold, so a new window is filled as far back as the longest was."""
         if edit.needs_recount:
-            for window in panes.windows:
+            for window in panes.all_windows:
                 window.clear()
-            stored = self._last.stored_cells()
+            stored, onlooker, panes.onlooker = self._last.stored_cells(), panes.onlooker, None
             while cells := list(itertools.islice(stored, _CELLS_PER_STEP)):
                 self._add_changes(cells, panes)
+            panes.onlooker = onlooker
 
     def prepare(self, name: str, records: Records) -> Records:
         return records
@@ -77,7 +79,9 @@ class Counted(Filler):
             change = [new - old for new, old in zip(now, before, strict=True)]
             if cell.kind == COUNTER:
                 # A count that falls has started afresh in Flink. Prometheus's counters only rise.
-                self._count(cell.label, *(now if change[0] < 0 else change)[:2])
+                added, delay_millis = (now if change[0] < 0 else change)[:2]
+                self._count(cell.label, added, delay_millis)
+                self._tell_of(cell.label, added)
             elif any(change):
                 changed.append((cell, change))
         self._add_changes(changed, panes)
@@ -127,6 +131,14 @@ class Counted(Filler):
         else:
             counters.records[stream][name] += added
 
+    def _tell_of(self, counter: str, added: int) -> None:
+        """A counter has no pane, so its records are taken to have come with the latest ones."""
+        stream, name = counter.split("/")
+        what = "matches" if stream == "delay" else f"{stream}_rejected" if name in REASONS else stream
+        latest = self.state.clock.last_arrival.get("labels" if stream == "delay" else stream, NEVER)
+        if name != "skipped" and added > 0:
+            self.on_records(what, np.array([max(latest, self.state.now) if name in REASONS else latest]), added)
+
     def _add_changes(self, changed: list[tuple[Cell, list[int]]], panes: Panes) -> None:
         groups = defaultdict(list)
         for cell, change in changed:
@@ -143,6 +155,8 @@ class Counted(Filler):
             tables[pane, kind].append((series, *details.T, amounts[:, 0], amounts[:, 1:]))
         for (pane, kind), parts in tables.items():
             changes = Changes(*map(np.concatenate, zip(*parts, strict=True)))
+            if kind in _SIGNS_OF_LIFE:  # in a catch-up, only the cells tell when the streams flowed
+                self.on_records(_SIGNS_OF_LIFE[kind], np.array([pane * SECOND]))
             panes.add_summary(pane * SECOND, Summary(self._layout.counting.summarise(kind, changes)))
 
 

@@ -5,14 +5,14 @@ their pairs before and after. So the order in which records are read cannot matt
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.core.arrays import Array, pieces, run_starts
-from streameval.core.batches import Labels, Pairs, Predictions
+from streameval.core.batches import Duels, Labels, Pairs, Predictions
 from streameval.core.columns import Column, as_mask, distinct_values, lengths_of
 from streameval.core.config import STREAMS
 from streameval.core.counters import Counters
@@ -22,7 +22,7 @@ from streameval.join.entries import Entries, Grouped, records_of, slice_columns,
 from streameval.join.entry_log import EntryLog, Found, TooLarge
 from streameval.join.hashing import hash_ids
 from streameval.join.merging import with_labels, with_predictions
-from streameval.join.rules import NO_LABEL, Pairing, Rules, waiting
+from streameval.join.rules import NO_LABEL, Pairing, Rules, duellists, waiting
 
 Joined = Iterator[Predictions | Pairs]
 """What the windows are to count, a bounded batch at a time. The work is done as it is read, so read all of it."""
@@ -32,6 +32,8 @@ class Join:
     def __init__(self, rules: Rules, log: EntryLog, counters: Counters, slices: list[str], settled_to: Micros) -> None:
         self.rules, self.log, self.settled_to = rules, log, settled_to
         self._counters, self._slices = counters, slices
+        self.on_matches: Callable[[Array], None] = lambda times: None
+        """Is told when predictions get their first labels."""
 
     def add(self, batch: Predictions | Labels) -> Joined:
         ids, places, hashes = batch.id, np.arange(len(batch)), hash_ids(batch.id)
@@ -72,6 +74,7 @@ class Join:
             self._count_waiting(entries, pairing, +1)
             yield self._predictions_of(entries)
             yield from self._pairs(entries, pairing, pairing.is_paired, +1)
+            yield from self._duels(entries, pairing, np.ones(len(entries), bool), +1)
 
     def waiting_between(self, first: Micros, last: Micros, rules: Rules, now: Micros) -> int:
         """How many records wait under other rules, among the ids that last arrived in this range."""
@@ -144,35 +147,52 @@ class Join:
         is_added[place[is_same]] = False
         yield from self._pairs(old, before, before.is_paired & ~is_same, -1)
         yield from self._pairs(new, after, is_added, +1)
+        is_changed = np.zeros(len(new), bool)
+        is_changed[new.predictions.owner[is_added]] = is_changed[owner[before.is_paired & ~is_same]] = True
+        yield from self._duels(old, before, is_changed, -1)
+        yield from self._duels(new, after, is_changed, +1)
 
         is_first_labelled = after.first_label != NO_LABEL
         is_first_labelled[place[before.first_label != NO_LABEL]] = False
         labelled_at = new.labels.time[after.first_label[is_first_labelled]]
         self._counters.observe_delays(new.predictions.time[is_first_labelled], labelled_at)
+        self.on_matches(np.maximum(new.predictions.time[is_first_labelled], labelled_at))
         self._count_waiting(old, before, -1)
         self._count_waiting(new, after, +1)
 
     def _pairs(self, entries: Entries, pairing: Pairing, is_wanted: Array, sign: int) -> Iterator[Pairs]:
-        wanted, stored = np.flatnonzero(is_wanted), entries.predictions
+        for _, pairs in self._in_pieces(entries, pairing, np.flatnonzero(is_wanted), sign):
+            yield pairs
+
+    def _duels(self, entries: Entries, pairing: Pairing, is_changed: Array, sign: int) -> Iterator[Duels]:
+        """All those of the entries that have changed, since a new pair may take over as the others' rival."""
+        rows, rivals = duellists(entries, pairing, self.rules.champion)
+        is_wanted = is_changed[entries.predictions.owner[rows]]
+        for piece, pairs in self._in_pieces(entries, pairing, rows[is_wanted], sign):
+            theirs = entries.predictions.records.take(rivals[is_wanted][piece])
+            yield Duels(**vars(pairs), rival=theirs.field("model"), rival_prediction=theirs.field("payload"))
+
+    def _in_pieces(self, entries: Entries, pairing: Pairing, wanted: Array, sign: int) -> Iterator[tuple[slice, Pairs]]:
         if not len(wanted):
             return
-        labels = self._label_payloads(entries.labels)
+        stored, labels = entries.predictions, self._label_payloads(entries.labels)
         winning = pairing.winning_label[wanted] % len(labels)
         for piece in pieces(lengths_of(labels)[winning], BATCH_BYTES):  # one label is copied for each of its models
             rows = wanted[piece]
-            is_all = len(rows) == len(stored)
-            predictions = stored.records if is_all else stored.records.take(rows)
-            yield Pairs(
+            predictions = stored.records if len(rows) == len(stored) else stored.records.take(rows)
+            pairs = Pairs(
                 id=entries.id.take(stored.owner[rows]),
                 time=pairing.time[rows],
                 sign=np.full(len(rows), sign, np.int8),
                 weight=np.ones(len(rows), np.int8),
                 predicted_at=stored.time[rows],
+                labelled_at=pairing.labelled_at[rows],
                 prediction=predictions.field("payload"),
                 label=labels.take(winning[piece]),
                 model=predictions.field("model"),
                 slices=slices_of(predictions, self._slices),
             )
+            yield piece, pairs
 
     def _label_payloads(self, labels: Grouped) -> Column:
         """Any default label comes last, where `NO_LABEL` points."""

@@ -18,6 +18,7 @@ class Pairing(NamedTuple):
 
     is_paired: Array
     time: Array
+    labelled_at: Array
     first_label: Array
     """The earliest label within its wait, or `NO_LABEL`."""
     winning_label: Array
@@ -30,6 +31,8 @@ class Rules:
     memory: Micros
     by_prediction: bool
     default_label: bytes | None
+    champion: str = "champion"
+    """Each model of an id is set against this one or, if it did not score that id, against the first by name."""
 
     def pairing(self, entries: Entries, settled_to: Micros | Array) -> Pairing:
         """With a default label, only the predictions made up to `settled_to` count."""
@@ -41,7 +44,7 @@ class Rules:
         else:
             time = np.minimum(made + self.wait, END)
             is_paired = (made <= settled_to) | (time == END)
-        return Pairing(is_paired, made if self.by_prediction else time, first, winning)
+        return Pairing(is_paired, made if self.by_prediction else time, time, first, winning)
 
     def past_uses(self, entries: Entries, forgotten_to: Micros) -> tuple[Array, Array]:
         """An id that is reused for ever never expires whole. Masks of its predictions and labels that are done with."""
@@ -84,3 +87,19 @@ def groups_of_one_model(owners: Array, models: Array) -> Array:
     groups[run_starts(keys[order])[1:]] = 1
     groups[order] = groups.cumsum()
     return groups
+
+
+def duellists(entries: Entries, pairing: Pairing, champion: str) -> tuple[Array, Array]:
+    """The paired predictions that have a rival with the same label, and those rivals."""
+    stored = entries.predictions
+    rows = np.flatnonzero(pairing.is_paired & (np.diff(stored.starts) > 1)[stored.owner])
+    if not len(rows):
+        return rows, rows
+    names, models = distinct_values(stored.records.field("model").take(rows))
+    listed = names.to_pylist()
+    ranks = np.argsort(sorted(range(len(listed)), key=lambda at: (listed[at] != champion, listed[at])))[models]
+    order = np.lexsort((ranks, pairing.winning_label[rows], stored.owner[rows]))
+    rows, ranks = rows[order], ranks[order]
+    starts = run_starts(stored.owner[rows] * (len(entries.labels) + 1) + pairing.winning_label[rows])
+    firsts = np.repeat(starts, np.diff(starts, append=len(rows)))
+    return rows[ranks != ranks[firsts]], rows[firsts[ranks != ranks[firsts]]]

@@ -1,33 +1,46 @@
 """Two models side by side."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.stats.intervals import Mean, Share, least_gap
+from streameval.stats.intervals import Z_95, Mean, Share
 from streameval.stats.profile import COMPARED_RECALLS, Profile
 
 _COMPARED = ("mean_average_precision", "average_precision", "roc_auc", "break_even", "f1")
+_MEANS_OF_THE_LOSS = ("f1", "mean_absolute_error")
 _SAME = 1e-9
 _ABOUT_AS_BUSY = 0.99  # so that a few rejected records do not swap the two from one refresh to the next
 
 
-def compare_with_champion(profiles: dict[str, Profile]) -> list[dict[str, Any]]:
-    """Every other model against the champion: the one of that name, or else the one with the most pairs."""
+class Shared(NamedTuple):
+    """What the ids that two models both scored say about their difference."""
+
+    ids: int
+    correlation: float
+    spreads: dict[str, float]
+    """The standard error of each difference, where the task can tell it."""
+
+
+def compare_with_champion(
+    profiles: dict[str, Profile], named: str | None, shared_by: Callable[[str, str], Shared]
+) -> list[dict[str, Any]]:
+    """Every other model against the champion: the one named so, or else the one with the most pairs."""
     scored = {model: profile for model, profile in profiles.items() if profile.pairs}
     most = max((profile.pairs for profile in scored.values()), default=0)
     busiest = [model for model, profile in scored.items() if profile.pairs >= _ABOUT_AS_BUSY * most]
-    champion = "champion" if "champion" in scored else min(busiest, default="")
-    return [_compare(model, scored[model], champion, scored[champion]) for model in scored if model != champion]
+    champion = next((model for model in (named, "champion") if model in scored), None) or min(busiest, default="")
+    others = [model for model in scored if model != champion]
+    return [_compare(one, scored[one], champion, scored[champion], shared_by(one, champion)) for one in others]
 
 
-def _compare(model: str, ours: Profile, against: str, theirs: Profile) -> dict[str, Any]:
-    differences = {
-        name: _difference(ours.shares[name], theirs.shares[name])
-        for name in _COMPARED
-        if name in ours.shares and name in theirs.shares
-    }
-    differences |= {name: _difference(mean, theirs.errors[name]) for name, mean in ours.errors.items()}
+def _compare(model: str, ours: Profile, against: str, theirs: Profile, shared: Shared) -> dict[str, Any]:
+    own, other = ours.shares | ours.errors, theirs.shares | theirs.errors
+    names = [name for name in (*_COMPARED, *ours.errors) if name in own and name in other]
+    overlap = min(2 * shared.ids / (ours.pairs + theirs.pairs), 1)
+    differences = {name: _difference(name, own[name], other[name], shared, overlap) for name in names}
     relation, crossings = _curve_relation(ours, theirs)
     notes = []
     if ours.pairs != theirs.pairs:
@@ -50,6 +63,7 @@ def _compare(model: str, ours: Profile, against: str, theirs: Profile) -> dict[s
         "model": model,
         "against": against,
         "pairs": [ours.pairs, theirs.pairs],
+        "shared_ids": shared.ids,
         "pr_curves": relation,
         "crossings": crossings,
         "differences": differences,
@@ -57,17 +71,20 @@ def _compare(model: str, ours: Profile, against: str, theirs: Profile) -> dict[s
     }
 
 
-def _difference(ours: Share | Mean, theirs: Share | Mean) -> dict[str, Any]:
-    """The samples are taken as independent. For two models on the same records, that errs towards noise."""
+def _difference(name: str, ours: Share | Mean, theirs: Share | Mean, shared: Shared, overlap: float) -> dict[str, Any]:
+    """The pairs that only one of them has are taken as independent."""
     (our_low, our_high), (their_low, their_high) = ours.interval(), theirs.interval()
-    lower = least_gap(ours.value, our_low, theirs.value, their_high)
-    upper = -least_gap(theirs.value, their_low, ours.value, our_high)
-    return {
-        "value": ours.value - theirs.value,
-        "lower": lower,
-        "upper": upper,
-        "within_noise": bool(lower <= 0 <= upper),
-    }
+    value, alike = ours.value - theirs.value, shared.correlation if name in _MEANS_OF_THE_LOSS else 0.0
+
+    def reach(own: float, other: float) -> float:
+        if name in shared.spreads:
+            paired = Z_95 * shared.spreads[name]
+            return math.sqrt(overlap * paired**2 + (1 - overlap) * (own**2 + other**2))
+        return math.sqrt(max(own**2 + other**2 - 2 * alike * own * other, 0))
+
+    lower = value - reach(ours.value - our_low, their_high - theirs.value)
+    upper = value + reach(our_high - ours.value, theirs.value - their_low)
+    return {"value": value, "lower": lower, "upper": upper, "within_noise": bool(lower <= 0 <= upper)}
 
 
 def _curve_relation(ours: Profile, theirs: Profile) -> tuple[str | None, list[float]]:

@@ -12,8 +12,12 @@ def gather_notices(
 ) -> Iterator[Notice]:
     """One of each kind, however many models show it."""
     yield from {notice.kind: notice for window in windows for notice in window.notices}.values()
-    if max(window.pairs for window in windows) >= least:
-        seen = {name.slice_by for name in series if name.slice != MISSING}
-        for field in config.slices:
-            if field not in seen:
-                yield Notice(f"slice {field}", f"no prediction has had the field `{field}`; check its path in `slices`")
+    if max((window.pairs for window in windows), default=0) >= least:
+        yield from unseen_slices(config, series)
+
+
+def unseen_slices(config: MonitorConfig, series: Iterable[SeriesName]) -> Iterator[Notice]:
+    seen = {name.slice_by for name in series if name.slice != MISSING}
+    for field in config.slices:
+        if field not in seen:
+            yield Notice(f"slice {field}", f"no prediction has had the field `{field}`; check its path in `slices`")

@@ -10,9 +10,11 @@ from streameval.core.errors import as_rejection
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Interval, ModelReport, Notice, WindowReport
 from streameval.report.baseline import report_best_cases, report_change
-from streameval.report.compare import compare_with_champion
+from streameval.report.compare import Shared, compare_with_champion
 from streameval.report.reference import Reference
 from streameval.report.reportable import Reportable
+from streameval.stats.duels import duel_sums
+from streameval.stats.paired import correlation
 from streameval.stats.profile import Profile
 from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesName, Summary, WindowSummary
 
@@ -71,7 +73,10 @@ class Reporter:
             labels = {"monitor": self._config.name, "model": name.model, "window": window.name}
             labels |= {} if part.is_whole else {"slice_by": name.slice_by, "slice": name.slice}
             exported += self._exported(samples, labels, part.is_whole)
-        return WindowReport(window.name, exported, models, compare_with_champion(profiles), notices)
+        codes = {name.model: series for series, name in names.items() if not name.slice_by}
+        shared_by = partial(_shared, task, window.summary, codes)
+        comparisons = compare_with_champion(profiles, self._config.champion, shared_by)
+        return WindowReport(window.name, exported, models, comparisons, notices)
 
     def _exported(self, samples: Iterable[Sample], labels: dict[str, str], is_whole: bool) -> Iterator[Sample]:
         wanted = self._config.metrics
@@ -81,6 +86,15 @@ class Reporter:
                 continue
             if wanted is None or metric.name in wanted:
                 yield Sample(metric, labels | sample.labels if sample.labels else labels, sample.value)
+
+
+def _shared(task: Reportable, summary: Summary, codes: dict[str, int], model: str, champion: str) -> Shared:
+    """Their duels were counted under whichever of the two was not the rival."""
+    parts = [summary.series(codes[name]) for name in (model, champion)]
+    own, other = max((parts, parts[::-1]), key=lambda two: duel_sums(two[0], two[1].series)[0])
+    sums = duel_sums(own, other.series)
+    alike = float(correlation(sums, own.total(PAIRS), other.total(PAIRS)))
+    return Shared(max(int(sums[0]), 0), alike, task.paired_spreads(own, other.series))
 
 
 def _intervals(profile: Profile) -> dict[str, Interval]:

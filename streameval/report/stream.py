@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from streameval.core import metrics as m
-from streameval.core.config import STREAMS, MonitorConfig, Stream
+from streameval.core.config import STREAMS, MonitorConfig
 from streameval.core.counters import DELAY_BUCKETS, Counters
+from streameval.core.findings import Finding
 from streameval.core.metrics import Sample
-from streameval.core.times import END, HOUR, NEVER, SECOND, Micros
+from streameval.core.times import END, NEVER, SECOND, Micros
 
 
 def report_stream(
@@ -20,6 +21,21 @@ def report_stream(
         for sample in samples
         if sample.value is not None and math.isfinite(sample.value)
     ]
+
+
+def report_findings(monitor: str, findings: Iterable[Finding]) -> Iterator[Sample]:
+    """A label that does not apply is empty, which to Prometheus is the same as absent."""
+    by_labels = {
+        (one.kind, one.severity, one.model or "", one.metric, one.slice_by or "", one.slice or "", ""): one
+        for one in findings
+        if one.end is None
+    }
+    for values, finding in by_labels.items():
+        labels = dict(zip(m.FINDING.labels, (monitor, *values), strict=True))
+        yield Sample(m.FINDING, labels, 1)
+        yield Sample(m.FINDING_START, labels, finding.start / SECOND)
+        figures = ((m.FINDING_BEFORE, finding.before), (m.FINDING_NOW, finding.now))
+        yield from (Sample(metric, labels, value) for metric, value in figures if value is not None)
 
 
 def _counters(counters: Counters, overflows: dict[str, int]) -> Iterator[Sample]:
@@ -51,12 +67,4 @@ def _alert_settings(config: MonitorConfig) -> Iterator[Sample]:
     yield from (m.CEILING(value, metric=name) for name, value in alerts.ceilings.items())
     yield m.LEAST_DROP(alerts.least_drop)
     yield m.MAX_PSI(alerts.max_psi)
-    yield from (m.SILENCE_LIMIT(_silence_limit(config, stream) / SECOND, stream=stream) for stream in STREAMS)
-
-
-def _silence_limit(config: MonitorConfig, stream: Stream) -> Micros:
-    """Labels may come in rare batches, so by default only a silence that starts to lose pairs is worth an alert."""
-    chosen = config.alerts.predictions_silence if stream == "predictions" else config.alerts.labels_silence
-    limit = chosen.micros if chosen else max(config.label_wait.micros, HOUR)
-    holds_after = config.stream(stream).max_silence
-    return min(limit, holds_after.micros) if holds_after else limit
+    yield from (m.SILENCE_LIMIT(config.silence_limit(stream) / SECOND, stream=stream) for stream in STREAMS)

@@ -50,6 +50,13 @@ def read_scaled_sums(table: Counts) -> defaultdict[int, int]:
     return scaled
 
 
+def sums_as_floats(keys: Array, counts: Array) -> Array:
+    """What each cell of a table of exact sums adds to its sum, rounded."""
+    whole = counts[0] * _FRACTION**2 + counts[1] * _FRACTION + counts[2]
+    values: Array = np.ldexp(whole, (keys & (1 << BAND_BITS) - 1) * _BAND + _LOWEST_EXPONENT - 53)
+    return values
+
+
 def read_exact_sums(table: Counts) -> defaultdict[int, Fraction]:
     return defaultdict(Fraction, {name: Fraction(total, UNIT) for name, total in read_scaled_sums(table).items()})
 

@@ -25,7 +25,11 @@ CHECKPOINT_NUMBER = RESERVED + b"#"
 METADATA = RESERVED + b"m"
 PANES = RESERVED + b"p"
 PANE_KEY = struct.Struct(">dq")
-"""After `PANES`: the window's length, and the pane's number."""
+"""After `PANES`: the window's length, negated for the judge's coarse ones, and the pane's number."""
+JUDGE = RESERVED + b"j"
+"""A `Judge`. The three prefixes below are followed by a number, and then for the first two by a series' name."""
+TICK_TALLIES, DAY_TALLIES, HISTORY = (RESERVED + letter for letter in (b"k", b"l", b"n"))
+NUMBER = struct.Struct(">q")
 
 Pane = dict[str, tuple[str, dict[str, Any]]]
 """By its name, each table's kind and fields."""
@@ -164,6 +168,49 @@ class Metadata(Struct):
     clock: Clock
     join: Join = msgspec.field(default_factory=Join)
     version: int = 1
+
+
+class Past(Struct):
+    series: tuple[str, str, str]
+    parts_of_a_day: int
+    first_tick: int
+    last_tick: int
+    heir_of: str | None
+    peaks: dict[str, dict[int, Any]]
+
+
+class Finding(Struct):
+    kind: str
+    model: str | None
+    metric: str
+    slice_by: str | None
+    slice: str | None
+    start: Micros
+    end: Micros | None
+    before: float | None
+    now: float | None
+    summary: str
+
+
+class Case(Struct):
+    topic: tuple[str, str, str, str]
+    finding: Finding
+    onset: int
+    signal: int
+    baseline: list[float] | None
+    is_accepted: bool
+
+
+class Judge(Struct):
+    """Its tallies are zlib-compressed little-endian floats, in the layout of `stats/tally.py`."""
+
+    judged_to: int | None = None
+    learning_since: int | None = None
+    pasts: list[Past] = []
+    cases: list[Case] = []
+    stream_counts: dict[int, list[int]] = {}
+    last_seen: dict[str, int] = {}
+    gaps: dict[str, dict[int, int]] = {}
 
 
 def encode(value: Any) -> bytes:

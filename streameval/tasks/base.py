@@ -6,15 +6,18 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from streameval.core.batches import Pairs, Predictions
+from streameval.core.arrays import Array
+from streameval.core.batches import Duels, Pairs, Predictions
 from streameval.core.columns import Column
 from streameval.core.config import MonitorConfig
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Notice
 from streameval.core.values import Kind
+from streameval.stats.duels import duel_tables
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.summary import SeriesSummary, Tables
+from streameval.stats.tally import Tallies
 from streameval.tasks.classes.codes import Classes
 
 ConfigT = TypeVar("ConfigT", bound=MonitorConfig)
@@ -34,6 +37,10 @@ class Task(ABC, Generic[ConfigT]):
     """The names in its profile's `shares` that `alerts.floors` may use."""
     ceilings: ClassVar[tuple[str, ...]] = ()
     """Likewise for `errors` and `alerts.ceilings`."""
+    signals: ClassVar[tuple[str, ...]]
+    """What the judge watches for drops, from `judge/signals.py`. Of equally sure ones, a finding names the first."""
+    overall_signals: ClassVar[tuple[str, ...]]
+    """Those on which it compares two models."""
 
     def __init__(self, config: ConfigT, classes: Classes) -> None:
         self.config = config
@@ -71,6 +78,23 @@ class Task(ABC, Generic[ConfigT]):
     @abstractmethod
     def profile(self, summary: SeriesSummary) -> Profile:
         """What baselines, floors and comparisons need of a whole model."""
+
+    @abstractmethod
+    def tally(self, tallies: Tallies) -> None:
+        """Fill in the judge's sums from a summary, which may hold only some of the tables."""
+
+    def losses(self, predictions: Column, labels: Column) -> Array | None:
+        """How wrong each pair is, for comparing two models on the same ids. None if the task has no such figure."""
+        return None
+
+    def summarise_duels(self, rows: Rows, duels: Duels, rivals: Array) -> Tables:
+        """`rivals` has the series of each row's other model."""
+        ours, theirs = (self.losses(one, duels.label) for one in (duels.prediction, duels.rival_prediction))
+        return {} if ours is None or theirs is None else duel_tables(rows, rivals, ours, theirs)
+
+    def paired_spreads(self, summary: SeriesSummary, rival: int) -> dict[str, float]:
+        """The standard errors of its differences from another model, on the ids that both scored, where it has them."""
+        return {}
 
     def report_estimates(self, summary: SeriesSummary, baseline: Profile) -> Iterator[Sample]:
         """What can be told from the window's predictions before their labels come."""

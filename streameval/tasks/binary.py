@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streameval.core import metrics as m
 from streameval.core.arrays import Array
-from streameval.core.batches import Pairs, Predictions
+from streameval.core.batches import Duels, Pairs, Predictions
 from streameval.core.columns import (
     Column,
     as_floats,
@@ -25,12 +25,16 @@ from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent, name, names_meant_by, number
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
+from streameval.stats.counts import Counts
 from streameval.stats.drift import LEAST_PREDICTIONS
+from streameval.stats.duels import RIVAL_SHIFT
 from streameval.stats.histogram import Buckets, Histograms
+from streameval.stats.paired import BIN_BITS, score_bins, spreads_of_differences
 from streameval.stats.profile import Profile
 from streameval.stats.ranking import Ranking
 from streameval.stats.rows import Rows
-from streameval.stats.summary import PAIRS, PREDICTIONS, HistogramsTable, SeriesSummary, Tables
+from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, HistogramsTable, SeriesSummary, Tables
+from streameval.stats.tally import Tallies
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes.codes import Classes
@@ -38,6 +42,9 @@ from streameval.tasks.classes.codes import Classes
 SIDES = ("negative", "positive")
 SCORES_BY_LABEL = HistogramsTable("scores", 2)
 SCORES_BY_SIDE = HistogramsTable("predicted_scores", 2)
+_JOINT = CountsTable("joint")
+"""Duels by their label, and by the side and the score's bin of each model."""
+_JOINT_SHIFTS = (1, 2 + BIN_BITS)
 
 _USUAL_SPELLINGS = (("0", "0.0", "false", "no"), ("1", "1.0", "+1", "+1.0", "true", "yes"))
 _INITIALS = (("f", "n"), ("t", "y"))
@@ -93,6 +100,8 @@ class Binary(Task[BinaryConfig]):
     prediction_fields: ClassVar[dict[str, Kind]] = {"score": "number", "prediction": "name"}
     label_kind = "name"
     floors = ("precision", "recall", "accuracy", "f1", "roc_auc", "average_precision")
+    signals = ("binary_precision", "recall", "roc_auc", "false_positive_rate")
+    overall_signals = ("roc_auc", "binary_f1")
 
     def __init__(self, config: BinaryConfig, classes: Classes) -> None:
         super().__init__(config, classes)
@@ -169,6 +178,36 @@ class Binary(Task[BinaryConfig]):
         if not len(_predicted(summary).low):
             profile.classes = dict(zip(SIDES, summary.counts(scoring.PREDICTED).dense(2)[0].tolist(), strict=True))
         return profile
+
+    def tally(self, tallies: Tallies) -> None:
+        tallies.add_classes(scoring.PREDICTED, list(SIDES))
+        tallies.add_scores(SCORES_BY_SIDE)
+        tallies.add_labelled_scores(SCORES_BY_LABEL)
+        if tallies.has(PAIRS):
+            places, cells, (counts,) = tallies.cells(PAIRS)
+            rejections, false_alarms, misses, hits = (counts * (cells == cell) for cell in range(4))
+            tallies.add_decisions(places, hits, false_alarms, misses)
+            tallies.add_share("false_positive_rate", places, false_alarms, rejections)
+
+    def losses(self, predictions: Column, labels: Column) -> Array:
+        is_wrong: Array = self._scores_and_sides(predictions)[1] != items_of(labels, _SIDE)
+        return is_wrong
+
+    def summarise_duels(self, rows: Rows, duels: Duels, rivals: Array) -> Tables:
+        cells = rivals << RIVAL_SHIFT | items_of(duels.label, _SIDE)
+        for shift, payloads in zip(_JOINT_SHIFTS, (duels.prediction, duels.rival_prediction), strict=True):
+            scores, sides = self._scores_and_sides(payloads)
+            cells |= (score_bins(np.nan_to_num(scores), self.config.probability) << 1 | sides) << shift
+        return super().summarise_duels(rows, duels, rivals) | {_JOINT: Counts.of(rows.keys(cells), [rows.weights])}
+
+    def paired_spreads(self, summary: SeriesSummary, rival: int) -> dict[str, float]:
+        table = summary.counts(_JOINT).between(rival << RIVAL_SHIFT, rival + 1 << RIVAL_SHIFT)
+        both = np.stack([table.keys >> shift & (2 << BIN_BITS) - 1 for shift in _JOINT_SHIFTS])
+        return (
+            spreads_of_differences(table.keys & 1, both & 1, both >> 1, table.counts[0].clip(0))
+            if len(table.keys)
+            else {}
+        )
 
     def report_estimates(self, summary: SeriesSummary, baseline: Profile) -> Iterator[Sample]:
         predicted = _predicted(summary)

@@ -22,6 +22,7 @@ from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.values import Kind, absent, number, number_array
+from streameval.stats import tally
 from streameval.stats.counts import Counts
 from streameval.stats.intervals import Mean
 from streameval.stats.profile import Profile
@@ -35,7 +36,16 @@ from streameval.stats.summary import (
     Tables,
     slice_value_of,
 )
-from streameval.stats.sums import BAND_BITS, UNIT, exact_squares, exact_sums, read_exact_sums, read_scaled_sums
+from streameval.stats.sums import (
+    BAND_BITS,
+    UNIT,
+    exact_squares,
+    exact_sums,
+    read_exact_sums,
+    read_scaled_sums,
+    sums_as_floats,
+)
+from streameval.stats.tally import Tallies
 from streameval.tasks.base import Task
 
 _PAIRS_AND_UNSCORED = CountsTable(PAIRS.name, 2)
@@ -61,6 +71,8 @@ class Regression(Task[MonitorConfig]):
     prediction_fields: ClassVar[dict[str, Kind]] = {"value": "number"}
     label_kind = "number"
     ceilings = ("mean_absolute_error", "mean_squared_error", "root_mean_squared_error")
+    signals = ("error", "scaled_error")
+    overall_signals = ("error",)
 
     def read_prediction(self, *values: Any) -> bytes:
         if absent(values[0]):
@@ -82,7 +94,11 @@ class Regression(Task[MonitorConfig]):
         sizes = np.bincount(owners)
         lengths = np.where(sizes == 1, np.bincount(owners, values), np.sqrt(np.bincount(owners, values**2)))
         ones = np.ones((1, len(rows)), np.int8)
-        return {_PREDICTED_VALUES: rows.histograms(0, lengths, ones, (self.config.buckets, 0), probability=False)}
+        return {
+            _PREDICTED_VALUES: rows.histograms(
+                0, lengths, ones, (self.config.buckets, self.config.slice_buckets), probability=False
+            )
+        }
 
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         (values, owners), (labels, label_owners) = unpack(pairs.prediction, _VALUE), unpack(pairs.label, _VALUE)
@@ -133,6 +149,27 @@ class Regression(Task[MonitorConfig]):
             spread = mse.variance / (4 * mse.value) if mse.value else 0.0  # the delta method, which errs wide here
             profile.errors["root_mean_squared_error"] = Mean(math.sqrt(mse.value), spread, pairs)
         return profile
+
+    def tally(self, tallies: Tallies) -> None:
+        tallies.add_scores(_PREDICTED_VALUES)
+        if tallies.has(_SUMS):
+            places, details, counts = tallies.cells(_SUMS)
+            which, values = details >> BAND_BITS, sums_as_floats(details, counts)
+            is_label_square = (which >= _FIRST_DIMENSION) & (
+                (which - _FIRST_DIMENSION) % len(_PER_DIMENSION) == _LABEL_SQUARED
+            )
+            tallies.add(places, tally.ERRORS, values * (which == _ABSOLUTE))
+            tallies.add(places, tally.ERROR_SQUARES, values * (which == _ABSOLUTE_SQUARED))
+            tallies.add(places, tally.LABEL_SQUARES, values * is_label_square)
+
+    def losses(self, predictions: Column, labels: Column) -> Array:
+        """The mean absolute error of each pair; 0 where its vectors differ in length."""
+        (values, owners), (truths, label_owners) = unpack(predictions, _VALUE), unpack(labels, _VALUE)
+        sizes = np.bincount(owners)
+        fits = sizes == np.bincount(label_owners)
+        errors = np.abs(values[fits[owners]] - truths[fits[label_owners]])
+        losses: Array = np.bincount(owners[fits[owners]], errors, len(sizes)) / sizes
+        return losses
 
     def headline(self) -> list[Sample]:
         return [metric(None) for metric in (m.MEAN_ABSOLUTE_ERROR, m.ROOT_MEAN_SQUARED_ERROR, m.MEAN_ERROR, m.R2)]

@@ -1,21 +1,21 @@
 """The seam between ingestion and reporting: batches go in, and each window's panes hold their summaries."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
-from streameval.core.arrays import Array, pieces
-from streameval.core.batches import Pairs, Predictions
+from streameval.core.arrays import Array
+from streameval.core.batches import Duels, Pairs, Predictions
 from streameval.core.columns import Column, lengths_of
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection, as_rejection
 from streameval.core.messages import BATCH_BYTES
 from streameval.core.times import MINUTE, NEVER, Micros
 from streameval.stats.rows import Rows
-from streameval.stats.summary import PREDICTIONS, Summary, Tables, WindowSummary
-from streameval.windows.series import Names, SeriesIndex
+from streameval.stats.summary import PREDICTIONS, WHOLE_SERIES, SeriesName, Summary, Tables, WindowSummary
+from streameval.windows.cells import cells_of
+from streameval.windows.series import Names, SeriesIndex, passing_series
 from streameval.windows.window import Window
 
 LINGER: Micros = 15 * MINUTE
@@ -30,43 +30,59 @@ class Summariser(Protocol):
 
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables: ...
 
+    def summarise_duels(self, rows: Rows, duels: Duels, rivals: Array) -> Tables: ...
+
+
+class Onlooker(Protocol):
+    """Is shown each summary as it is counted, with pairs at the time of their labels. It is the judge's way in."""
+
+    ticks: Window
+    """Holds nothing. No summary reaches across one of its panes, and none from before its start is shown."""
+    windows: list[Window]
+    """Its own. They are filled like the others, but it moves them on itself."""
+
+    def see(self, time: Micros, summary: Summary, name_of: Callable[[int], SeriesName]) -> None: ...
+
 
 class Panes:
     """Batches are buffered, since summarising costs much the same for ten rows as for ten thousand."""
 
-    def __init__(self, config: MonitorConfig, summariser: Summariser, index: SeriesIndex) -> None:
-        self._config = config
-        self._summariser = summariser
+    def __init__(
+        self,
+        config: MonitorConfig,
+        summariser: Summariser,
+        index: SeriesIndex,
+        onlooker: Onlooker | None = None,
+        is_live: bool = True,
+    ) -> None:
+        """Unless it `is_live`, only the onlooker's windows are kept."""
+        self._config, self._summariser, self.onlooker = config, summariser, onlooker
         self.index = index
         for slice_by in config.slices:
             index.slices.setdefault(slice_by, Names())
-        self.windows = [Window(length) for length in config.windows]
+        self.windows = [Window(length) for length in config.windows if is_live]
+        self.all_windows = self.windows + (onlooker.windows if onlooker else [])
         self.now: Micros = NEVER
         self.route: Callable[[Window, Summary], Summary | None] = lambda window, summary: summary
         """What each window gets of a summary. A recount narrows it to what that window lacks."""
         self.on_fault: Callable[[Predictions | Pairs, Rejection], None] = lambda row, fault: None
-        self._predictions: list[Predictions] = []
-        self._pairs: list[Pairs] = []
+        self._buffered: dict[type, list[Any]] = {}
         self._buffered_bytes = 0
 
     def add(self, batch: Predictions | Pairs) -> None:
         is_live = batch.time >= self.horizon
-        if not is_live.any():
-            return
-        batch = batch if is_live.all() else batch.take(is_live)
-        if isinstance(batch, Pairs):
-            self._pairs.append(batch)
-        else:
-            self._predictions.append(batch)
-        self._buffered_bytes += batch.nbytes
+        if self.onlooker:
+            is_live |= (batch.labelled_at if isinstance(batch, Pairs) else batch.time) >= self.onlooker.ticks.start
+        if is_live.any():
+            self._buffered.setdefault(type(batch), []).append(batch if is_live.all() else batch.take(is_live))
+            self._buffered_bytes += batch.nbytes
         if self._buffered_bytes >= 2 * _BUFFERED_BYTES:
             self.flush()
 
     def add_summary(self, time: Micros, summary: Summary) -> None:
-        for window in self.windows:
-            pane = window.panes_of(np.array([time]))[0]
-            if not np.isnan(pane) and (share := self.route(window, summary)):
-                window.add(int(pane), share)
+        self._add_to_windows(time, summary)
+        if self.onlooker:
+            self.onlooker.see(time, summary, self.index.namer())
 
     def series_of(self, models: Column, slices: Mapping[str, Column], predicted_at: Array) -> Array:
         whole = self.index.models.encode(models, predicted_at, self._config.max_models)
@@ -79,12 +95,16 @@ class Panes:
     @property
     def start(self) -> Micros:
         """Where the oldest pane of any window begins."""
-        return min(window.start for window in self.windows)
+        return min(window.start for window in self.all_windows)
 
     @property
     def horizon(self) -> Micros:
         """Rows before this are of no interest to any series."""
         return self.start - LINGER
+
+    def names(self) -> dict[int, SeriesName]:
+        """The series to report on."""
+        return self.index.names(min(window.start for window in self.windows or self.all_windows) - LINGER)
 
     def advance(self, now: Micros) -> None:
         """This is the best moment to flush: in a backlog, the short windows have just let go of most of the rows."""
@@ -105,59 +125,86 @@ class Panes:
                 )
 
     def flush(self) -> None:
-        buffered_predictions, buffered_pairs = self._predictions, self._pairs
-        self._predictions, self._pairs, self._buffered_bytes = [], [], 0
-        if buffered_predictions:
-            self._count_predictions(Predictions.concatenate(buffered_predictions))
-        if buffered_pairs:
-            self._count_pairs(Pairs.concatenate(buffered_pairs))
+        buffered, self._buffered, self._buffered_bytes = self._buffered, {}, 0
+        if Predictions in buffered:
+            self._count_predictions(Predictions.concatenate(buffered[Predictions]))
+        for kind in (Pairs, Duels):
+            if kind in buffered:
+                self._count_pairs(kind.concatenate(buffered[kind]))
         self.index.forget_before(self.horizon)
 
     def _count_predictions(self, batch: Predictions) -> None:
-        rows = Rows(self.series_of(batch.model, {}, batch.time), np.ones(len(batch), np.int8))
-        for time, cell in self._cells(rows, batch.time, lengths_of(batch.payload)):
-            self._count(self._summarise_predictions, time, rows.take(cell), batch.take(cell))
+        """The windows keep them for whole models. Only the onlooker sees them by slice."""
+        (whole,) = self.series_of(batch.model, {}, batch.time)
+        self.index.touch(whole, batch.time)
+        series, name_of = passing_series(whole, batch.slices if self.onlooker else {}, self.index.namer())
+        rows = Rows(series, np.ones(len(batch), np.int8))
+        for time, cell in cells_of(self._splitting(), batch.time, lengths_of(batch.payload) * len(series)):
+            for summary in self._summaries(
+                self._summarise_predictions, rows.take(cell), batch.take(cell), self.on_fault
+            ):
+                self._add_to_windows(time, summary.between(0, WHOLE_SERIES) if len(series) > 1 else summary)
+                if self.onlooker:
+                    self.onlooker.see(time, summary, name_of)
 
     def _summarise_predictions(self, rows: Rows, batch: Predictions) -> Tables:
         return {PREDICTIONS: rows.count(), **self._summariser.summarise_predictions(rows, batch)}
 
     def _count_pairs(self, batch: Pairs) -> None:
-        rows = Rows(self.series_of(batch.model, batch.slices, batch.predicted_at), batch.sign * batch.weight)
-        sizes = (lengths_of(batch.prediction) + lengths_of(batch.label)) * len(rows.series)
-        for time, cell in self._cells(rows, batch.time, sizes):
-            self._count(self._summariser.summarise_pairs, time, rows.take(cell), batch.take(cell))
+        on_fault = self.on_fault
+        summarise: Callable[[Rows, Any], Tables] = self._summariser.summarise_pairs
+        if isinstance(batch, Duels):
+            series = self.index.models.known_codes(batch.model)[None]
+            on_fault, summarise = _ignore, self._summarise_duels
+        else:
+            series = self.series_of(batch.model, batch.slices, batch.predicted_at)
+            for own in series:
+                self.index.touch(own, batch.time)
+        rows, name_of = Rows(series, batch.sign * batch.weight), self.index.namer()
+        sizes = (lengths_of(batch.prediction) + lengths_of(batch.label)) * len(series)
+        is_by_label = self._config.window_by == "label"
+        for time, cell in cells_of(self._splitting(), batch.time, sizes):
+            for summary in self._summaries(summarise, rows.take(cell), batch.take(cell), on_fault):
+                self._add_to_windows(time, summary)
+                if self.onlooker and is_by_label:
+                    self.onlooker.see(time, summary, name_of)
+        if self.onlooker and not is_by_label:
+            for time, cell in cells_of([self.onlooker.ticks], batch.labelled_at, sizes):
+                for summary in self._summaries(summarise, rows.take(cell), batch.take(cell), _ignore):
+                    self.onlooker.see(time, summary, name_of)
 
-    def _count(
-        self, summarise: Callable[[Rows, Any], Tables], time: Micros, rows: Rows, batch: Predictions | Pairs
-    ) -> None:
+    def _summarise_duels(self, rows: Rows, duels: Any) -> Tables:
+        return self._summariser.summarise_duels(rows, duels, self.index.models.known_codes(duels.rival))
+
+    def _splitting(self) -> list[Window]:
+        return self.all_windows + ([self.onlooker.ticks] if self.onlooker else [])
+
+    def _summaries(
+        self,
+        summarise: Callable[[Rows, Any], Tables],
+        rows: Rows,
+        batch: Any,
+        on_fault: Callable[[Any, Rejection], None],
+    ) -> list[Summary]:
         """A batch that the task fails on is halved until only the rows at fault are left out."""
         try:
-            tables = summarise(rows, batch)
+            return [Summary(tables)] if (tables := summarise(rows, batch)) else []
         except Exception as error:
             fault = as_rejection(error)
-        else:
-            return self.add_summary(time, Summary(tables))
         if len(batch) == 1:
-            return self.on_fault(batch, fault)
-        for half in (slice(len(batch) // 2), slice(len(batch) // 2, None)):
-            self._count(summarise, time, rows.take(half), batch.take(half))
-        return None
+            on_fault(batch, fault)
+            return []
+        halves = (slice(len(batch) // 2), slice(len(batch) // 2, None))
+        return [
+            one for half in halves for one in self._summaries(summarise, rows.take(half), batch.take(half), on_fault)
+        ]
 
-    def _cells(self, rows: Rows, times: Array, sizes: Array) -> Iterator[tuple[Micros, Array | slice]]:
-        """The rows in groups that fall in one pane of every window, so that each is summarised only once."""
-        for series in rows.series:
-            self.index.touch(series, times)
-        extremes = np.array([times.min(), times.max()])
-        spans = [(window, window.panes_of(extremes)) for window in self.windows]
-        split_by = [window for window, (first, last) in spans if first != last and not np.isnan(last)]
-        starts, order = [0], None
-        if split_by:
-            if (times[1:] < times[:-1]).any():
-                order = np.argsort(times, kind="stable")
-                times, sizes = times[order], sizes[order]
-            panes = np.nan_to_num(np.stack([window.panes_of(times) for window in split_by]), nan=-1e18)
-            starts += (np.flatnonzero(np.diff(panes).any(axis=0)) + 1).tolist()
-        for start, stop in pairwise([*starts, len(times)]):
-            for piece in pieces(sizes[start:stop], BATCH_BYTES) if times[start] >= self.start else ():
-                cell = slice(start + piece.start, start + piece.stop)
-                yield float(times[start]), cell if order is None else order[cell]
+    def _add_to_windows(self, time: Micros, summary: Summary) -> None:
+        for window in self.all_windows:
+            pane = window.panes_of(np.array([time]))[0]
+            if not np.isnan(pane) and (share := self.route(window, summary)):
+                window.add(int(pane), share if window.has_slices else share.between(0, WHOLE_SERIES))
+
+
+def _ignore(row: Any, fault: Rejection) -> None:
+    """For rows whose fault is told when they are counted as pairs."""

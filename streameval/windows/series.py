@@ -3,7 +3,7 @@
 A series is 6 bits of slice field (0 for the whole model), 16 of slice value and 10 of model.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 
 import numpy as np
@@ -15,6 +15,7 @@ from streameval.core.times import NEVER, Micros
 from streameval.stats.summary import MISSING, OTHER, SERIES_OF_A_FIELD, WHOLE_SERIES, SeriesName
 
 MAX_SLICE_FIELDS = 62
+_MOST_PASSING_VALUES = 500
 
 
 class Names(Struct):
@@ -47,6 +48,11 @@ class Names(Struct):
             self.overflows += int(overflowed.sum())
             self.latest_overflow = max(self.latest_overflow, float(predicted_at[overflowed].max()))
             codes[overflowed] = 0
+        return codes
+
+    def known_codes(self, values: Column) -> Array:
+        seen, places = distinct_values(values)
+        codes: Array = np.array([self.codes.get(name, 0) for name in seen.to_pylist()], np.int64)[places]
         return codes
 
     def keep_only(self, used: set[int]) -> None:
@@ -96,17 +102,20 @@ class SeriesIndex(Struct):
         slices = sum(names.overflows for names in self.slices.values())
         return {"max_models": self.models.overflows, "max_slice_values": slices}
 
-    def names(self) -> dict[int, SeriesName]:
+    def namer(self) -> Callable[[int], SeriesName]:
+        """It holds for the series that there are now."""
         models = {code: name for name, code in self.models.codes.items()}
         values = {
             self.field_range(slice_by)[0] + code * WHOLE_SERIES: (slice_by, name)
             for slice_by, names in self.slices.items()
             for name, code in names.codes.items()
         }
-        named = {
-            series: SeriesName(models[series % WHOLE_SERIES], *values.get(series - series % WHOLE_SERIES, ()))
-            for series in self.latest
-        }
+        return lambda series: SeriesName(models[series % WHOLE_SERIES], *values.get(series - series % WHOLE_SERIES, ()))
+
+    def names(self, since: Micros = NEVER) -> dict[int, SeriesName]:
+        """Of the series that have had a row since then."""
+        name_of = self.namer()
+        named = {series: name_of(series) for series, latest in self.latest.items() if latest >= since}
         return dict(sorted(named.items(), key=lambda item: item[1]))
 
     def _keep(self, latest: dict[int, Micros]) -> None:
@@ -115,3 +124,20 @@ class SeriesIndex(Struct):
         for slice_by, names in self.slices.items():
             first, stop = self.field_range(slice_by)
             names.keep_only({(series - first) // WHOLE_SERIES for series in latest if first <= series < stop})
+
+
+def passing_series(
+    whole: Array, slices: Mapping[str, Column], name_of_model: Callable[[int], SeriesName]
+) -> tuple[Array, Callable[[int], SeriesName]]:
+    """Series for one batch alone, which take no place in the index; and their names. Rare values share `__other__`."""
+    series, names = [whole], [("", "")]
+    for slice_by, values in slices.items():
+        seen, places = distinct_values(values)
+        commonest = np.argsort(-np.bincount(places), kind="stable")[:_MOST_PASSING_VALUES]
+        codes = np.full(len(seen), len(commonest))
+        codes[commonest] = np.arange(len(commonest))
+        series.append((len(names) + codes[places]) * WHOLE_SERIES + whole)
+        names += [(slice_by, value or MISSING) for value in (*seen.take(commonest).to_pylist(), OTHER)]
+    return np.stack(series), lambda one: SeriesName(
+        name_of_model(one % WHOLE_SERIES).model, *names[one // WHOLE_SERIES]
+    )

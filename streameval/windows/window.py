@@ -8,13 +8,17 @@ import numpy as np
 from sortedcontainers import SortedDict
 
 from streameval.core.arrays import Array
-from streameval.core.times import NEVER, SECOND, Duration, Micros
+from streameval.core.findings import TICK
+from streameval.core.times import DAY, HOUR, NEVER, SECOND, Duration, Micros
 from streameval.stats.summary import WHOLE_SERIES, Summary
 
 PANES_PER_WINDOW = 60
 _PANES_PER_BLOCK = 8
 _BUSY_PANES = 2
 _MAX_UNMERGED = 8
+_COARSE_PANES = 24
+_COARSE_WIDTHS = (TICK, 3 * TICK, HOUR, 6 * HOUR, DAY)
+_LONGEST_COARSE: Micros = 90 * DAY
 
 
 def pane_width(window_length: Micros) -> Micros:
@@ -45,11 +49,13 @@ class _Merges:
 
 
 class Window:
-    def __init__(self, length: Duration) -> None:
+    def __init__(self, length: Duration, coarse_width: Micros | None = None) -> None:
         self.name = length.text
         self.length = length.micros
         self.is_timed = math.isfinite(self.length)
-        self.pane_width = pane_width(self.length)
+        self.is_coarse = coarse_width is not None
+        self.pane_width = coarse_width or pane_width(self.length)
+        self.has_slices = True
         self.start: Micros = NEVER
         """Where the oldest pane that it still holds begins."""
         self.changed: set[int] = set()
@@ -102,11 +108,25 @@ class Window:
         self.changed.update(self._panes)
         self._panes.clear()
 
-    def summary(self) -> Summary:
+    def summary(self, before: Micros = math.inf) -> Summary:
         """The same object for as long as nothing has changed."""
-        return self._merges.of_panes(self.panes())
+        return self._merges.of_panes(self.panes(before))
 
     def before(self, other: "Window") -> Summary:
         """The whole models' part of this window that lies before another, shorter one."""
         merges = self._baselines.setdefault(other.name, _Merges(lambda summary: summary.between(0, WHOLE_SERIES)))
         return merges.of_panes(self.panes(before=other.start))
+
+
+def coarse_window(length: Micros) -> Window:
+    """A window as the judge sees it: of whole ticks, in fewer panes, and with an end."""
+    length = math.ceil(min(length, _LONGEST_COARSE) / TICK) * TICK
+    width = next((one for one in _COARSE_WIDTHS if length <= _COARSE_PANES * one), _COARSE_WIDTHS[-1])
+    return Window(Duration.of(length), width)
+
+
+def removed_windows(lengths: list[Micros], kept: list[Window]) -> list[Window]:
+    """The windows of lengths that are no longer configured, with their coarse copies unless another shares those."""
+    coarse = {window.length: window for window in map(coarse_window, lengths)}
+    shared = {window.length for window in kept if window.is_coarse}
+    return [*(Window(Duration.of(length)) for length in lengths), *(coarse[one] for one in coarse.keys() - shared)]

@@ -13,7 +13,6 @@ ALERTS = {rule["alert"].removeprefix("Streameval"): rule for rule in RULES if "a
 
 MINUTES, ONSET = 90, 20
 MODEL = 'v2 "new" \\ {a}'  # breaks any template that does not quote it
-WINDOWS = ("5m", "1h", "24h")
 
 
 def after_onset(before, after, until=MINUTES + 1):
@@ -48,13 +47,17 @@ class Replica:
         self._add("kafka_lag_records", lambda minute: minute % 7 * 30, topic="t", partition="0")
         self._add("kafka_lost_records_total", 0, topic="t", partition="0")
         self._add_monitor({"monitor": "fraud"})
-        for window in WINDOWS:
-            self._add_window({"monitor": "fraud", "model": MODEL, "window": window})
 
     def set(self, name, value, **labels):
         found = [key for key in self._series if key[0] == name and labels.items() <= dict(key[2]).items()]
         assert found, (name, labels)
         self._series.update(dict.fromkeys(found, value))
+        return self
+
+    def finds(self, minutes, start=60 * ONSET, **labels):
+        """A finding that is open for so long from the onset."""
+        for name, value in {"start_timestamp_seconds": start, "before": 0.8, "now": 0.65}.items():
+            self._add(f"finding_{name}", after_onset(None, value, ONSET + minutes), monitor="fraud", **labels)
         return self
 
     def down(self, start, end=MINUTES + 1):
@@ -75,32 +78,11 @@ class Replica:
 
     def _add_monitor(self, of):
         self._add("stream_timestamp_seconds", lambda minute: 60 * minute, **of)
-        self._add("label_delay_seconds_count", counting(100, 100), **of)
         self._add("monitor_up", 1, **of)
         self._add("overflow_total", 0, limit="max_models", **of)
-        self._add("floor", 0.6, metric="precision", **of)
-        self._add("floor", 0.3, metric="mean_average_precision", **of)
-        self._add("ceiling", 5, metric="mean_absolute_error", **of)
-        for name, value in {"least_drop": 0.02, "max_psi": 0.25, "checkpoint_interval_seconds": 10}.items():
-            self._add(name, value, **of)
-        for stream in ("predictions", "labels"):
-            self._add("silence_limit_seconds", 1800, stream=stream, **of)
-            self._add("last_record_timestamp_seconds", lambda minute: 60 * minute - 1, stream=stream, **of)
-            self._add("records_total", counting(100, 100), stream=stream, outcome="accepted", **of)
-            for outcome in ("rejected", "skipped"):
-                self._add("records_total", 0, stream=stream, outcome=outcome, **of)
-            for reason in ("malformed", "bad_value"):
-                self._add("rejections_total", 0, stream=stream, reason=reason, **of)
-
-    def _add_window(self, at):
-        for name in ("precision", "recall", "roc_auc", "accuracy"):
-            self._add(name, 0.8, **at)
-            self._add(f"{name}_drop", 0, **at)
-        figures = {"positive_rate": 0.2, "prediction_psi_lower": 0}
-        for name, value in (figures | {"mean_absolute_error": 4, "mean_absolute_error_rise": 0}).items():
-            self._add(name, value, **at)
-        for metric, value in {"precision": 0.9, "mean_average_precision": 0.5, "mean_absolute_error": 3}.items():
-            self._add("best_case", value, metric=metric, **at)
+        self._add("checkpoint_interval_seconds", 10, **of)
+        for reason in ("malformed", "bad_value"):
+            self._add("rejections_total", 0, stream="labels", reason=reason, **of)
 
 
 def check(folder, replicas, fired=(), at=None):

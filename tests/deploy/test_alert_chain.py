@@ -1,4 +1,4 @@
-"""Takes a little over two minutes, nearly all of it the `for` of the shipped rule."""
+"""From Kafka through two daemons, Prometheus and Alertmanager to a webhook."""
 
 import time
 
@@ -22,7 +22,7 @@ def send(broker, topics, at, right_in_ten):
 def test_a_precision_drop_in_kafka_reaches_the_webhook_once(broker, daemon, tmp_path):
     topics = {"predictions": broker.topic(), "labels": broker.topic()}
     send(broker, topics, time.time() - 3 * 3600, right_in_ten=9)
-    send(broker, topics, time.time() - 90, right_in_ten=5)
+    send(broker, topics, time.time() - 400, right_in_ten=5)
     monitor = {"name": "fraud", "windows": ["30m", "1h", "24h"], "alerts": {"floors": {"precision": 0.7}}, **topics}
     replicas = [daemon(monitor, state_dir=str(tmp_path / name)).ready() for name in ("a", "b")]
 
@@ -36,11 +36,10 @@ def test_a_precision_drop_in_kafka_reaches_the_webhook_once(broker, daemon, tmp_
             assert prometheus.value('count(ALERTS{model!="champion"})') is None
             assert "Evaluating rule failed" not in prometheus.log
 
-    assert {"StreamevalPrecisionDrop", "StreamevalAccuracyDrop", "StreamevalBelowFloor"} <= firing
+    assert {"StreamevalPrecisionDrop", "StreamevalBelowFloor"} <= firing
     (notification,) = received
     (alert,) = notification["alerts"]
     assert notification["receiver"] == "page"
     of_model = {"monitor": "fraud", "model": "champion"}
     assert alert["labels"] == {"alertname": "StreamevalPrecisionDrop", "severity": "critical"} | of_model
-    assert ", to 0.500 over " in alert["annotations"]["description"]
-    assert alert["annotations"]["description"].endswith("at a positive rate of 0.25.")
+    assert "precision of champion in fraud has gone from 0.9 to 0.5, since 20" in alert["annotations"]["description"]

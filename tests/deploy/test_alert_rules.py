@@ -5,6 +5,7 @@ import pytest
 
 from streameval.core.metrics import DECLARED
 from tests.deploy.scenarios import ALERTS, MODEL, ONSET, RULES_FILE, Replica, after_onset, check, counting
+from tests.support.engine import T0, Driven
 from tests.support.programs import ROOT
 from tests.support.prometheus import promtool
 
@@ -31,41 +32,34 @@ def lasts(name, before, after):
     return lambda replica, minutes: replica.set(name, after_onset(before, after, ONSET + minutes))
 
 
-def drop(alert, metric, title, more=""):
-    def harm(replica, degree):
-        replica.set(f"{metric}_drop", after_onset(0, degree / 2), window="1h")
-        replica.set(f"{metric}_drop", after_onset(0, degree), window="5m")
-        replica.set(metric, after_onset(0.8, 0.65), window="5m")
-
-    message = f"{title} of {MODEL} in fraud has fallen by at least 0.100, to 0.650 over 5m{more}."
-    return Case(alert, harm, 0.02, 0.1, OF_MODEL, 22, message)
+SINCE = "since 1970-01-01 00:20:00 +0000 UTC."
 
 
-def floor(metric, harmless, floor_text):
-    harm = becomes("best_case", 0.9, metric=metric, window="1h")
-    figures = f"is at most 0.250 over 1h, at a positive rate of 0.2; its floor is {floor_text}."
-    return Case(
-        "BelowFloor", harm, harmless, 0.25, OF_MODEL | {"metric": metric}, 22, f"{metric} of {MODEL} in fraud {figures}"
-    )
+def finding(alert, labels, message, **own):
+    return Case(alert, lambda replica, minutes: replica.finds(minutes, **own), 0, 30, labels, ONSET + 1, message)
+
+
+def of_model(alert, kind, metric, words, labels=OF_MODEL, **own):
+    message = f"{metric} of {MODEL} in fraud {words}, {SINCE}"
+    return finding(alert, labels | own, message, kind=kind, model=MODEL, metric=metric, **own)
+
+
+def drop(alert, metric):
+    return of_model(alert, "drop", metric, "has gone from 0.8 to 0.65")
+
+
+def limit(alert, metric):
+    return of_model(alert, "past_limit", metric, "is 0.65, past its limit of 0.8", OF_MODEL | {"metric": metric})
 
 
 def silence(stream):
-    def harm(replica, minutes):
-        stopped = after_onset(lambda minute: 60 * minute, 60 * ONSET, ONSET + minutes)
-        replica.set("last_record_timestamp_seconds", stopped, stream=stream)
-
-    message = f"fraud has had no usable {stream} for at least 32m 0s."
-    return Case("StreamSilent", harm, 29, 60, OF_MONITOR | {"stream": stream}, 52, message)
+    message = f"fraud has been without usable {stream} for too long, {SINCE}"
+    return finding("StreamSilent", OF_MONITOR | {"stream": stream}, message, kind="stream", metric=f"{stream}_silence")
 
 
-def matches(replica, a_minute):
-    replica.set("label_delay_seconds_count", counting(100, a_minute))
-
-
-def rejects(replica, a_minute):
-    replica.set("records_total", counting(0, a_minute), stream="labels", outcome="rejected")
-    replica.set("records_total", counting(0, 5000), stream="labels", outcome="skipped")
-    replica.set("rejections_total", counting(0, a_minute), stream="labels", reason="bad_value")
+def rejects(replica, minutes):
+    replica.finds(minutes, kind="stream", metric="labels_rejected")
+    replica.set("rejections_total", counting(0, 5), stream="labels", reason="bad_value")
 
 
 def lags(replica, growth):
@@ -78,58 +72,47 @@ def stops_saving(replica, minutes):
 
 
 CASES = [
-    drop("PrecisionDrop", "precision", "Precision", ", at a positive rate of 0.2"),
-    drop("RecallDrop", "recall", "Recall"),
-    drop("AucDrop", "roc_auc", "ROC AUC"),
-    drop("AccuracyDrop", "accuracy", "Accuracy"),
-    Case(
-        "ErrorRise",
-        becomes("mean_absolute_error_rise", 0, window="5m"),
-        0.07,
-        0.5,
-        OF_MODEL,
-        22,
-        f"Mean absolute error of {MODEL} in fraud has risen by at least 0.5, to 4 over 5m.",
+    drop("PrecisionDrop", "precision"),
+    drop("PrecisionDrop", "false_positive_rate"),
+    drop("RecallDrop", "recall"),
+    drop("AucDrop", "roc_auc"),
+    drop("AccuracyDrop", "accuracy"),
+    drop("AccuracyDrop", "f1"),
+    drop("ErrorRise", "mean_absolute_error"),
+    of_model("ChallengerWorse", "challenger_worse", "roc_auc", "is 0.65, where the champion has 0.8"),
+    limit("BelowFloor", "mean_average_precision"),
+    limit("AboveCeiling", "mean_squared_error"),
+    of_model(
+        "SliceDrop", "slice_drop", "recall", "is 0.65 for country BR, against 0.8", slice_by="country", slice="BR"
     ),
-    floor("precision", 0.6, "0.6"),
-    floor("mean_average_precision", 0.3, "0.3"),
-    Case(
-        "AboveCeiling",
-        becomes("best_case", 3, metric="mean_absolute_error"),
-        5,
-        6.5,
-        OF_MODEL | {"metric": "mean_absolute_error"},
-        22,
-        f"mean_absolute_error of {MODEL} in fraud is at least 6.5; its ceiling is 5.",
-    ),
-    Case(
+    finding(
         "PredictionDrift",
-        becomes("prediction_psi_lower", 0),
-        0.25,
-        0.4,
         OF_MODEL,
-        25,
-        f"The predictions of {MODEL} in fraud have a PSI of at least 0.40; the limit is 0.25.",
+        f"The predictions of {MODEL} in fraud have changed, {SINCE}",
+        kind="prediction_drift",
+        model=MODEL,
+        metric="prediction_psi",
     ),
     silence("predictions"),
     silence("labels"),
-    Case(
-        "IdsNotMatching",
-        matches,
-        1,
-        0,
-        OF_MONITOR,
-        61,
-        "None of about 3000 labels that fraud read in 30m met a prediction.",
+    finding(
+        "IdsNotMatching", OF_MONITOR, f"Labels of fraud meet no predictions, {SINCE}", kind="stream", metric="unmatched"
     ),
     Case(
         "RecordsRejected",
         rejects,
-        1,
-        25,
+        0,
+        30,
         OF_MONITOR | {"stream": "labels"},
-        37,
-        "fraud rejects 20% of its labels, mostly as bad_value.",
+        25,
+        f"fraud rejects over 1% of its labels, mostly as bad_value, {SINCE}",
+    ),
+    finding(
+        "DataMisread",
+        OF_MONITOR | {"metric": "late"},
+        "fraud has a warning about late. The status page names the likely mend.",
+        kind="stream",
+        metric="late",
     ),
     Case(
         "LimitReached",
@@ -207,13 +190,13 @@ def two_replicas(harm, degree):
 
 
 @each_case
-def test_one_cause_on_two_replicas_and_three_windows_fires_one_alert_with_the_figures(case, tmp_path):
+def test_one_cause_on_two_replicas_fires_one_alert_with_the_figures(case, tmp_path):
     at = {(case.minute, case.alert): [(case.labels, case.message)]}
     check(tmp_path, two_replicas(case.harm, case.harmful), [(case.alert, case.labels)], at)
 
 
 @each_case
-def test_nothing_fires_just_short_of_the_limit(case, tmp_path):
+def test_nothing_fires_short_of_its_condition(case, tmp_path):
     check(tmp_path, two_replicas(case.harm, case.harmless))
 
 
@@ -232,14 +215,35 @@ def test_the_rules_pass_promtool_and_read_only_declared_metrics():
     assert {name.removesuffix("_count") for name in used} <= set(DECLARED)
 
 
-def test_a_drop_must_last_two_minutes_and_then_outlives_a_pause(tmp_path):
-    check(tmp_path, [Replica().set("precision_drop", after_onset(0, 0.1, until=ONSET + 2))])
-    replica = Replica().set("precision_drop", after_onset(0, 0.1, until=30), window="5m")
-    message = (
-        f"Precision of {MODEL} in fraud has fallen by at least 0.100, to 0.800 over 5m, at a positive rate of 0.2."
+def test_the_gauges_that_the_first_releases_rules_read_are_still_exported():
+    keys = {"windows": ["5m", "1h"], "alerts": {"floors": {"recall": 0.5}}}
+    binary, regression = (
+        Driven(**keys),
+        Driven("regression", **keys | {"alerts": {"ceilings": {"mean_absolute_error": 1}}}),
     )
-    at = {(44, "PrecisionDrop"): [(OF_MODEL, message)], (46, "PrecisionDrop"): []}
-    check(tmp_path, [replica], [("PrecisionDrop", OF_MODEL)], at)
+    for driven, field in ((binary, "score"), (regression, "value")):
+        for at in (T0, T0 + 1800):
+            driven.pairs([{field: n / 300} for n in range(300)], [{"label": n % 2} for n in range(300)], at).advance(at)
+    drops = [f"{name}_drop" for name in ("precision", "recall", "roc_auc", "accuracy")]
+    for name in (
+        *drops,
+        "least_drop",
+        "floor",
+        "best_case",
+        "prediction_psi_lower",
+        "max_psi",
+        "silence_limit_seconds",
+    ):
+        assert binary.page(name) is not None, name
+    assert (regression.page("mean_absolute_error_rise"), regression.page("ceiling")) == (0, 1)
+
+
+def test_an_alert_outlives_a_restart(tmp_path):
+    replica = Replica().finds(20, kind="drop", model=MODEL, metric="precision").down(25, 28)
+    firing = [(OF_MODEL, CASES[0].message)]
+    check(
+        tmp_path, [replica], [("PrecisionDrop", OF_MODEL)], {(27, "PrecisionDrop"): firing, (47, "PrecisionDrop"): []}
+    )
 
 
 def catching_up(instance="a"):
@@ -252,14 +256,9 @@ def catching_up(instance="a"):
         return 60 * minute - (1700 * (70 - minute) if ONSET <= minute < 70 else 0)
 
     replica = Replica(instance).set("stream_timestamp_seconds", stream_time)
-    replica.set("last_record_timestamp_seconds", stream_time)
     replica.set("kafka_lag_records", meanwhile(0, lambda minute: 100_000 * (70 - minute)))
-    for name in ("precision_drop", "recall_drop", "roc_auc_drop", "accuracy_drop", "mean_absolute_error_rise"):
-        replica.set(name, meanwhile(0, 0.3))
-    replica.set("prediction_psi_lower", meanwhile(0, 2)).set("best_case", meanwhile(0.9, 0.1), metric="precision")
-    replica.set("best_case", meanwhile(3, 9), metric="mean_absolute_error")
-    replica.set("records_total", lambda minute: 50 * max(min(minute, 70) - ONSET, 0), outcome="rejected")
-    replica.set("label_delay_seconds_count", lambda minute: 100 * (min(minute, ONSET) + max(minute - 69, 0)))
+    for kind, metric in (("drop", "precision"), ("past_limit", "recall"), ("stream", "labels_silence")):
+        replica.finds(50, start=-90_000, kind=kind, model=MODEL, metric=metric)
     return replica.down(ONSET, 23)
 
 
@@ -269,7 +268,7 @@ def test_a_catch_up_after_a_restart_fires_nothing(tmp_path):
 
 def test_a_replica_that_catches_up_neither_hides_nor_colours_the_drop_that_another_sees(tmp_path):
     current = Replica("b")
-    CASES[0].harm(current, 0.1)
+    CASES[0].harm(current, 30)
     at = {(30, "PrecisionDrop"): [(OF_MODEL, CASES[0].message)]}
     check(tmp_path, [catching_up(), current], [("PrecisionDrop", OF_MODEL)], at)
 
@@ -279,26 +278,12 @@ def test_a_long_load_of_the_state_is_not_kafka_being_down(tmp_path):
     check(tmp_path, [replica.set("checkpoint_timestamp_seconds", after_onset(lambda m: 60 * m, None, until=40))])
 
 
-def test_a_model_with_three_percent_of_its_records_labelled_fires_nothing(tmp_path):
-    replica = Replica().set("records_total", counting(3, 3), stream="labels", outcome="accepted")
-    replica.set("last_record_timestamp_seconds", lambda minute: 60 * minute - 20, stream="labels")
-    check(tmp_path, [replica.set("label_delay_seconds_count", counting(3, 3))])
-
-
-def test_a_stream_that_never_had_a_record_is_silent(tmp_path):
-    replica = Replica().set("last_record_timestamp_seconds", None, stream="labels")
-    labels = OF_MONITOR | {"stream": "labels"}
-    message = "fraud has had no usable labels for at least 32m 0s."
-    at = {(29, "StreamSilent"): [], (32, "StreamSilent"): [(labels, message)]}
-    check(tmp_path, [replica], [("StreamSilent", labels)], at)
-
-
 def test_stream_time_held_by_max_silence_is_silence_and_not_lag(tmp_path):
-    last = 60 * ONSET
-    replica = Replica().set("last_record_timestamp_seconds", lambda m: min(60 * m, last), stream="labels")
-    replica.set("stream_timestamp_seconds", lambda minute: min(60 * minute, last + 1800))
-    replica.set("kafka_lag_records", lambda minute: 100 * max(minute - 50, 0))
-    check(tmp_path, [replica], [("StreamSilent", OF_MONITOR | {"stream": "labels"})])
+    replica = Replica().finds(99, kind="stream", metric="labels_silence")
+    replica.set("stream_timestamp_seconds", lambda minute: 60 * min(minute, ONSET))
+    replica.set("kafka_lag_records", lambda minute: 100 * max(minute - ONSET, 0))
+    case = silence("labels")
+    check(tmp_path, [replica], [(case.alert, case.labels)], {(80, case.alert): [(case.labels, case.message)]})
 
 
 def test_kafka_being_down_is_not_also_lag(tmp_path):

@@ -1,6 +1,7 @@
 """What a release stored must open whole in every later one. The archives in formats/ are never made again.
 
 The code of each version wrote its own archive, with the pages that it showed then and after some more records.
+`v2-judge` has what the judge stores.
 `v1-rare` adds stated predictions, vectors, an added slice, a checkpoint among ending waits, and Flink's counts.
 For a new version, run `python -m tests.engine.test_released_formats`, and commit its archive beside the others.
 """
@@ -18,10 +19,12 @@ import pytest
 
 from streameval.core.errors import StateError
 from streameval.core.messages import TopicPosition
+from streameval.export.as_json import history_json, monitor_json
 from streameval.store import version_1
 from streameval.store.directory import StateDirectory
 from streameval.store.formats import RESERVED, VERSION, encode
 from tests.flink.test_counts_engine import Counted, released
+from tests.judge.test_findings import judged, play
 from tests.support.daemon import Page
 from tests.support.engine import T0, Driven
 from tests.support.oracles import ORACLES
@@ -40,6 +43,10 @@ def unpack(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     return monitors_of
+
+
+def state_directory():
+    return StateDirectory(Path("state").absolute(), 1 << 20)
 
 
 def assert_holds_all_of(page, stored_text):
@@ -61,7 +68,7 @@ def assert_opens_and_carries_on(directory, name, stored):
 
 @pytest.mark.parametrize("archive", ["v1-rare", *(f"v{version}" for version in range(1, VERSION + 1))])
 def test_a_released_state_and_reference_open_whole_and_carry_on(archive, unpack):
-    monitors, directory = unpack(archive), StateDirectory(Path("state"), 1 << 20)
+    monitors, directory = unpack(archive), state_directory()
     assert len(monitors) >= 5
     for name, stored in monitors.items():
         assert_opens_and_carries_on(directory, name, stored)
@@ -70,7 +77,7 @@ def test_a_released_state_and_reference_open_whole_and_carry_on(archive, unpack)
 
 def test_the_stored_counts_of_flink_open_whole_and_carry_on(unpack):
     unpack("v1-rare")
-    directory = StateDirectory(Path("state"), 1 << 20)
+    directory = state_directory()
     for task, stored in json.loads(Path("flink.json").read_text()).items():
         counted = Counted(task, directory.open(f"flink-{task}")).restarted()
         assert_holds_all_of(counted.page, stored["page"])
@@ -105,19 +112,28 @@ def test_a_kill_during_the_migration_loses_nothing(after, unpack, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     start = [sys.executable, "-c", _KILLED_START, f"streameval.{after}", json.dumps(stored["keys"])]
     assert subprocess.run(start).returncode == -9
-    assert_opens_and_carries_on(StateDirectory(Path("state"), 1 << 20), "binary-default", stored)
+    assert_opens_and_carries_on(state_directory(), "binary-default", stored)
 
 
 def test_a_start_that_is_refused_leaves_the_old_format(unpack):
     unpack("v1")
     with pytest.raises(StateError, match="`task` was binary"):
-        Driven("regression", StateDirectory(Path("state"), 1 << 20).open("binary"))
+        Driven("regression", state_directory().open("binary"))
     assert Path("state/format").read_text() == "1\n"
+
+
+def test_what_the_judge_stored_opens_whole_and_carries_on(unpack):
+    stored, store = unpack("v2-judge"), state_directory().open("m")
+    driven = judged(store=store, **stored["keys"])
+    document = monitor_json(driven.engine.report()) | {"history": history_json(driven.engine.report().verdict.history)}
+    assert {key: document[key] for key in stored["document"]} == stored["document"]
+    assert [one.end is None for one in driven.findings if one.kind == "drop"] == [True]
+    assert [one.end is None for one in play(driven, range(*stored["mended"])).findings if one.kind == "drop"] == [False]
 
 
 def write_archive():
     rng, expected = np.random.default_rng(0), {}
-    directory = StateDirectory(Path("state"), 1 << 20)
+    directory = state_directory()
     for task, oracle in ORACLES.items():
         made = [oracle.make(rng) for _ in range(270)]
         predictions = [fields | {"site": n % 2} for n, (fields, _) in enumerate(made)]
@@ -147,14 +163,14 @@ if __name__ == "__main__":
 
 
 def test_a_uuid_that_was_stored_with_capitals_joins_in_any_spelling(unpack):
-    stored, directory = unpack("v1-rare")["binary"], StateDirectory(Path("state"), 1 << 20)
+    stored, directory = unpack("v1-rare")["binary"], state_directory()
     labels = [label | {"id": str(label["id"]).lower()} for label in stored["labels"]]
     assert labels != [label | {"id": str(label["id"])} for label in stored["labels"]]
     assert_opens_and_carries_on(directory, "binary", stored | {"labels": labels})
 
 
 def test_two_stored_spellings_of_a_uuid_become_one_id(unpack):
-    stored, store = unpack("v1-rare")["binary"], StateDirectory(Path("state"), 1 << 20).open("binary")
+    stored, store = unpack("v1-rare")["binary"], state_directory().open("binary")
     entries = ((key, entry) for key, entry, _ in version_1.entries(store) if key != key.lower())
     key, entry = next((key, entry) for key, entry in entries if len(entry.predictions) == 1 and not entry.labels)
     store.commit([(key.lower().encode(), encode([entry.arrival, [], [[entry.arrival, 1]], entry.settled_at]))])

@@ -12,6 +12,7 @@ from streameval.core.config import Address, HttpConfig, Secret
 from streameval.core.messages import Delivery
 from streameval.core.times import MINUTE, SECOND
 from streameval.engine.engine import Engine
+from streameval.engine.judging import Judging
 from streameval.export.board import Board
 from streameval.export.http import Server
 from streameval.store.store import MemoryStore
@@ -60,21 +61,21 @@ class Site:
 
     def __init__(self, http=None, **keys):
         config = parse_monitor({"name": "my monitor", "task": "binary", "windows": ["5m", "1h"]} | keys)
-        self._engine, self.board = Engine(config, MemoryStore()), Board([config.name])
-        self._now, self._ids = 1_700_000_000.0 * SECOND, 0
+        self._engine, self.board = Engine(config, MemoryStore(), make_judging=Judging), Board([config.name])
+        self._now, self._ids = 1_700_000_100.0 * SECOND, 0
         self.board.publish(self._engine.report())
         with ThreadPoolExecutor(1) as elsewhere:  # Playwright's event loop occupies this thread
             self._server = elsewhere.submit(Server, self.board, Address("127.0.0.1", 0), http or HttpConfig()).result()
         self.url = self._server.url
 
-    def send(self, pairs, minutes_later=0.5):
+    def send(self, pairs, minutes_later=0.5, is_judged=False):
         self._now += minutes_later * MINUTE
         streams = {"predictions": [one for one, _ in pairs], "labels": [{"label": label} for _, label in pairs]}
         for stream, records in streams.items():
             values = [{"id": self._ids + at} | one for at, one in enumerate(records)]
             self._engine.ingest(Delivery([(stream, messages(values, self._now / SECOND))], self._now))
         self._ids += len(pairs)
-        self._engine.advance(self._now + SECOND)
+        self._engine.advance(self._now + (4.9 * MINUTE if is_judged else SECOND))
         self.board.publish(self._engine.report())
 
     def close(self):
@@ -163,10 +164,13 @@ def test_it_refreshes_itself_from_empty_to_a_proven_drop_and_says_when_the_daemo
     expect(readings(page, "precision")).to_have_text(["0.900"])
     expect(page.locator(".concern, .flag")).to_have_count(0)
 
-    served.send(cells(900, 900, 100, 100), minutes_later=20)
-    expect(page.locator(".concern")).to_contain_text(re.compile(r"over 5m: .*Precision down by at least 0\.3"))
-    expect(page.locator(".concern")).to_contain_text(re.compile(r"Precision at most 0\.5\d+, under its floor of 0\.7"))
-    expect(page.locator(".concern")).not_to_contain_text("Recall")
+    expect(page.locator("#concerns")).to_contain_text("Still learning what is usual for default")
+
+    served.send(cells(900, 900, 100, 100), minutes_later=20, is_judged=True)
+    expect(page.locator("#concerns")).to_contain_text("false positive rate of default has risen from 0.1 to 0.9 over ")
+    expect(page.locator("#concerns")).to_contain_text("Precision of default is 0.5 over 5m, under its floor of 0.7")
+    expect(page.locator(".flag")).to_contain_text("findings")
+    expect(page.locator("#concerns")).not_to_contain_text("Recall")
     expect(page.locator("[data-metric=precision] .bad")).to_have_text("0.500")
     page.get_by_role("link", name="1h", exact=True).click()
     expect(readings(page, "precision")).to_have_text(["0.643"])
@@ -181,9 +185,15 @@ def test_it_refreshes_itself_from_empty_to_a_proven_drop_and_says_when_the_daemo
 def test_a_rise_in_error_and_a_ceiling_are_concerns(site, visit):
     served = site(task="regression", alerts={"ceilings": {"mean_absolute_error": 2}})
     served.send([({"value": n % 10}, n % 10 + 1) for n in range(500)])
-    served.send([({"value": n % 10}, n % 10 + 4) for n in range(500)], minutes_later=20)
-    findings = "MAE at least 4.000, over its ceiling of 2; MAE up by at least 3.000."
-    expect(visit(served.url).locator(".concern")).to_contain_text(findings)
+    served.send([({"value": n % 10}, n % 10 + 4) for n in range(500)], minutes_later=20, is_judged=True)
+    served.board.stop("other", "its state is damaged")
+    page = visit(served.url)
+    for words in (
+        "has risen from 1 to 4",
+        "is 4 over 5m, over its ceiling of 2",
+        "other has stopped: its state is damaged",
+    ):
+        expect(page.locator("main")).to_contain_text(words)
 
 
 @pytest.mark.parametrize("classes", [3, 30])
@@ -191,9 +201,9 @@ def test_hostile_names_stay_text(site, visit, classes):
     model, country, names = f"m{HOSTILE}", f"s{HOSTILE}", [f"c{n}{HOSTILE}" for n in range(classes)]
     served = site(task="multiclass", slices=["country"], alerts={"floors": {"accuracy": 0.9}})
     guesses = [{"model": model, "country": country, "scores": {name: 0.9}} for name in names]
-    served.send([(guess, names[0]) for guess in guesses] * 20)
+    served.send([(guess, names[0]) for guess in guesses] * 20, is_judged=True)
     page = visit(served.url)
-    page.locator(".concern a").click()
+    page.locator(".concern a").first.click()
     for part, text in {"concerns": model, "choices": model, "slices": country, "classes": HOSTILE}.items():
         expect(page.locator(f"#{part}")).to_contain_text(text)
     expect(page.locator("#confusion")).to_contain_text(names[0])

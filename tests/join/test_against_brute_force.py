@@ -99,7 +99,7 @@ def test_the_engine_counts_what_the_rules_say(task, seed, tmp_path, monkeypatch)
     keys |= oracle.keys | {"window_by": ["label", "prediction"][seed % 2]}
     keys |= {"default_label": oracle.default_label} if seed % 4 >= 2 else {}
     store = RocksStore(tmp_path / "state", block_cache(1 << 20)) if seed % 3 == 0 else None
-    driven = Driven(task, store, cache_bytes=int(rng.choice([1 << 13, 1 << 26])), **keys)
+    driven = Driven(task, store, cache_bytes=int(rng.choice([1 << 13, 1 << 26])), judges=seed % 2 == 0, **keys)
     partitions = defaultdict(list)
     for record in sorted(traffic(rng, oracle, ids=150), key=lambda record: record.arrival):
         partitions[record.stream, rng.integers(3)].append(record)

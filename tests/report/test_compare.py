@@ -44,3 +44,26 @@ def test_unequal_pairs_and_noise_are_said_plainly():
     notes = " ".join(comparison(expit(NOISE + LABELS)[:3000])["notes"])
     assert "not scored on the same number of pairs (3000 against 4000)" in notes
     assert "within noise for average_precision, roc_auc, break_even, f1" in notes
+
+
+def test_on_the_same_ids_the_interval_is_that_of_a_paired_bootstrap():
+    champion, challenger = expit(NOISE + LABELS), expit(NOISE + 1.03 * LABELS + 0.05 * RNG.normal(size=4000))
+    resamples = RNG.integers(4000, size=(200, 4000))
+    gaps = [
+        sk.roc_auc_score(LABELS[at], challenger[at]) - sk.roc_auc_score(LABELS[at], champion[at]) for at in resamples
+    ]
+    found = comparison(challenger, champion)
+    auc = found["differences"]["roc_auc"]
+    assert (found["shared_ids"], auc["within_noise"]) == (4000, False)
+    assert 0.8 < (auc["upper"] - auc["lower"]) / (2 * 1.96 * np.std(gaps)) < 2
+
+
+def test_errors_are_paired_too_and_a_correction_leaves_no_trace():
+    monitor, truth = Monitor("regression", champion="z"), RNG.normal(size=4000)
+    for model, share in (("z", 1), ("a", 1.01)):
+        monitor.add_predictions({"id": n, "model": model, "value": y + share * NOISE[n]} for n, y in enumerate(truth))
+        monitor.add_labels({"id": n, "label": y if model == "a" else 1e9} for n, y in enumerate(truth))
+    (found,) = monitor.report()["comparisons"]
+    error = found["differences"]["mean_absolute_error"]
+    assert (found["against"], found["shared_ids"], error["within_noise"]) == ("z", 4000, False)
+    assert error["lower"] < 0.01 * np.abs(NOISE).mean() < error["upper"]

@@ -11,6 +11,7 @@ from streameval.core.messages import Delivery, Messages
 from streameval.core.times import SECOND
 from streameval.engine.engine import Engine
 from streameval.engine.joining import Joining
+from streameval.engine.judging import Judging
 from streameval.export.prometheus import render
 from streameval.store.store import MemoryStore
 from tests.support.daemon import Page
@@ -30,13 +31,12 @@ def messages(records, arrivals=None):
 
 
 class Driven:
-    def __init__(self, task="binary", store=None, cache_bytes=1 << 26, avro=None, **keys):
+    def __init__(self, task="binary", store=None, cache_bytes=1 << 26, avro=None, judges=False, **keys):
         self.store = store or MemoryStore()
         self._keys = {"name": "m", "task": task, "windows": ["all"]} | keys
-        self._cache_bytes = cache_bytes
-        self.engine = Engine(
-            parse_monitor(self._keys), self.store, partial(Joining, cache_bytes=cache_bytes, avro=avro)
-        )
+        self._options = {"cache_bytes": cache_bytes, "judges": judges}
+        joining = partial(Joining, cache_bytes=cache_bytes, avro=avro)
+        self.engine = Engine(parse_monitor(self._keys), self.store, joining, Judging if judges else None)
 
     def send(self, stream, records, arrivals=None, positions=None):
         self.engine.ingest(Delivery([(stream, messages(records, arrivals))], WALL, positions))
@@ -54,11 +54,15 @@ class Driven:
 
     def restarted(self, **edits):
         self.engine.checkpoint()
-        return Driven(store=self.store, cache_bytes=self._cache_bytes, **self._keys | edits)
+        return Driven(store=self.store, **self._options | self._keys | edits)
 
     @property
     def page(self):
         return Page(render(self.engine.report().samples()).decode())
+
+    @property
+    def findings(self):
+        return self.engine.report().verdict.findings
 
     @property
     def last_rejection(self):

@@ -18,6 +18,7 @@ from streameval.core.messages import Delivery, Messages
 from streameval.core.times import MINUTE, SECOND, Micros, wall_clock
 from streameval.engine.driver import drive
 from streameval.engine.engine import Engine
+from streameval.engine.judging import Judging
 from streameval.export.board import Board
 from streameval.export.http import Server
 from streameval.store.store import MemoryStore
@@ -49,7 +50,8 @@ def run_demo(listen: str, kafka: str | None, traffic_only: bool, stop: threading
 
 def _announce(url: str) -> None:
     print(f"The demo is at {url} (metrics at {url}/metrics).")
-    print("In about a minute the fraud champion starts to lose precision. Ctrl-C stops the demo.", flush=True)
+    print("In about a minute the fraud champion starts to lose precision, and a finding follows.")
+    print("Ctrl-C stops the demo.", flush=True)
 
 
 def _history(started: Micros) -> Iterator[Micros]:
@@ -61,7 +63,9 @@ def _history(started: Micros) -> Iterator[Micros]:
 
 def _run_without_broker(config: Config, stop: threading.Event) -> None:
     started, board = wall_clock(), Board(monitor.name for monitor in config.monitors)
-    running = [(Engine(one, MemoryStore()), Traffic(one.name, started)) for one in config.monitors]
+    running = [
+        (Engine(one, MemoryStore(), make_judging=Judging), Traffic(one.name, started)) for one in config.monitors
+    ]
 
     def run_until(now: Micros) -> None:
         for engine, traffic in running:

@@ -13,7 +13,7 @@ from streameval.core.times import MINUTE, SECOND, Micros
 
 HISTORY: Micros = 32 * MINUTE
 INCIDENT_AFTER: Micros = MINUTE
-INCIDENT_LASTS: Micros = 5 * MINUTE
+INCIDENT_LASTS: Micros = 10 * MINUTE
 INCIDENT_REPEATS: Micros = 45 * MINUTE
 
 _BAD_SCORE_EVERY = 5000

@@ -27,13 +27,14 @@ const hasLabels = (sample, labels) => Object.entries(labels).every(([key, value]
 
 /** One monitor's JSON, seen through one window. */
 class View {
-  constructor(monitor, concerns, chosen) {
+  constructor(monitor, chosen) {
+    const concerns = monitor.findings.filter(({ end }) => !end).sort((a, b) => a.severity.localeCompare(b.severity));
     Object.assign(this, { monitor, concerns, samples: new Map() });
     for (const sample of monitor.samples) {
       if (!this.samples.has(sample.name)) this.samples.set(sample.name, []);
       this.samples.get(sample.name).push(sample);
     }
-    const choose = (key, known) => [chosen.get(key), concerns[0]?.labels[key], known[0]].find((one) => known.includes(one));
+    const choose = (key, known) => [chosen.get(key), concerns[0]?.[key], known[0]].find((one) => known.includes(one));
     this.window = choose("window", monitor.windows);
     const byVolume = this.all("window_pairs", { window: this.window }).sort((a, b) => b.value - a.value);
     this.allModels = byVolume.map((sample) => sample.labels.model);
@@ -74,6 +75,7 @@ class View {
 // ---- Parts
 
 const note = (text) => html("p", { class: "empty" }, text);
+const timeOf = (time) => new Date(time).toLocaleString();
 const nameOf = (text) => html("bdi", { class: "name", title: text }, text);
 const modelOf = (view, model) => html("span", { class: `model ${view.colour(model)}` }, nameOf(model));
 const choice = (href, isChosen, ...content) => html("a", { href, "aria-current": isChosen ? "true" : undefined }, content);
@@ -90,41 +92,36 @@ function table(headings, rows) {
 
 // ---- Sections
 
-function monitorTabs(index, chosen) {
+function monitorTabs(index, findings, chosen) {
   return index.monitors.map(({ name, task }) => {
-    const hasConcerns = index.concerns[name]?.length > 0;
-    const flag = hasConcerns && html("span", { class: "flag" }, "past a limit");
+    const open = findings.filter(({ monitor, end }) => monitor === name && !end).length;
+    const flag = open > 0 && html("span", { class: "flag" }, open > 1 ? `${open} findings` : "1 finding");
     return choice(`#${new URLSearchParams({ monitor: name })}`, name === chosen, html("b", {}, nameOf(name)), flag, html("small", {}, task));
   });
 }
 
-function describeConcern({ name, labels, value, limit }) {
-  if (name === "prediction_psi_lower") return `drift, with a PSI of at least ${figure(value)}`;
-  if (name === "best_case") {
-    const [bound, side] = value < limit ? ["most", "under its floor"] : ["least", "over its ceiling"];
-    return `${titleOf(labels.metric)} at ${bound} ${figure(value)}, ${side} of ${limit}`;
-  }
-  const [, metric, change] = name.match(/(.*)_(drop|rise)/);
-  return `${titleOf(metric)} ${change === "drop" ? "down" : "up"} by at least ${figure(value)}`;
+function findingBanners(view) {
+  const banners = view.concerns.slice(0, MOST_ROWS).map(({ severity, model, summary, start }) => {
+    const text = model === null ? summary : html("a", { href: view.link({ model }) }, summary);
+    return html("p", { class: `concern ${severity}` }, text, html("small", {}, ` since ${timeOf(start)}`));
+  });
+  const hidden = view.concerns.length - banners.length;
+  return [banners, hidden > 0 && note(`and ${hidden} more findings, in the JSON`), view.monitor.learning.map(note)];
 }
 
-function concernBanners(view) {
-  const models = [...new Set(view.concerns.map(({ labels }) => labels.model))];
-  return models.slice(0, MOST_MODELS).map((model) => {
-    const own = view.concerns.filter(({ labels }) => labels.model === model);
-    const window = own.some(({ labels }) => labels.window === view.window) ? view.window : own[0].labels.window;
-    const findings = own.filter(({ labels }) => labels.window === window).map(describeConcern);
-    const link = html("a", { href: view.link({ model, window }) }, nameOf(model), ` over ${window}`);
-    return html("p", { class: "concern" }, link, `: ${findings.join("; ")}.`);
-  });
+function closedFindingCard({ findings }) {
+  const rows = findings.filter(({ end }) => end).slice(-MOST_ROWS).reverse().map(({ start, end, summary }) => [timeOf(start), timeOf(end), summary]);
+  return rows.length > 0 && card("closed", "Closed findings", "", table(["Opened", "Closed", "What"], rows));
 }
 
 function stoppedBanners({ stopped }) {
   return Object.entries(stopped).map(([name, cause]) => html("p", { class: "concern" }, nameOf(name), ` has stopped: ${cause}`));
 }
 
-function warningBanners({ warnings }) {
-  return warnings.map((text) => html("p", { class: "concern warning" }, `${text[0].toUpperCase()}${text.slice(1)}.`));
+/** A warning shows at once, and becomes a finding when the judge next looks. */
+function warningBanners({ monitor, concerns }) {
+  const texts = monitor.warnings.map((text) => text[0].toUpperCase() + text.slice(1));
+  return texts.filter((text) => !concerns.some(({ summary }) => summary === text)).map((text) => html("p", { class: "concern warning" }, text));
 }
 
 function choices(view) {
@@ -143,8 +140,7 @@ function headlineTile(view, trends, { name, labels }) {
   const rows = view.models.map((model) => {
     const value = view.ofModel(model, name, labels);
     const { lower, upper } = view.intervalOf(model, name, labels);
-    const isAbout = (concern) => [`${name}_drop`, `${name}_rise`].includes(concern.name) || concern.labels.metric === name;
-    const isBad = view.concerns.some((concern) => isAbout(concern) && hasLabels(concern, { model, window: view.window }));
+    const isBad = view.concerns.some((one) => one.severity === "critical" && one.model === model && one.metric === name);
     const interval = lower !== undefined && html("small", { title: "95% interval" }, `${figure(lower)} – ${figure(upper)}`);
     const shown = html("b", { class: isBad ? "bad" : undefined }, figure(value));
     return html("div", { class: `reading model ${view.colour(model)}`, title: model }, shown, interval);
@@ -280,34 +276,34 @@ function showState(kind, text) {
 }
 
 async function get(path) {
-  const response = await fetch(`api/v1/monitors${path}`, { signal: AbortSignal.timeout(60000) });
+  const response = await fetch(`api/v1/${path}`, { signal: AbortSignal.timeout(60000) });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   return response.json();
 }
 
 async function load() {
-  const [chosen, index] = [new URLSearchParams(location.hash.slice(1)), await get("")];
+  const [chosen, index] = [new URLSearchParams(location.hash.slice(1)), await get("monitors")];
   const name = (index.monitors.find(({ name }) => name === chosen.get("monitor")) ?? index.monitors[0])?.name;
   if (name === undefined) return { index };
-  const path = `/${encodeURIComponent(name)}`;
-  const [monitor, { trends }] = await Promise.all([get(path), get(`${path}/trends`)]);
-  const view = new View(monitor, index.concerns[name] ?? [], chosen);
+  const path = `monitors/${encodeURIComponent(name)}`;
+  const [monitor, { trends }, { findings }] = await Promise.all([get(path), get(`${path}/trends`), get("findings")]);
+  const view = new View(monitor, chosen);
   const { details } = await get(`${path}/details?${new URLSearchParams({ window: view.window, class_curves: false })}`);
-  return { index, view, trends, details };
+  return { index, view, trends, details, findings };
 }
 
-function draw({ index, view, trends, details }) {
+function draw({ index, view, trends, details, findings }) {
   showState(...state(index, view?.monitor));
   show("stopped", stoppedBanners(index));
   if (!view) return;
   const hasModels = view.models.length > 0;
-  show("monitors", monitorTabs(index, view.monitor.monitor));
-  show("concerns", concernBanners(view), warningBanners(view.monitor));
+  show("monitors", monitorTabs(index, findings, view.monitor.monitor));
+  show("concerns", warningBanners(view), findingBanners(view));
   show("choices", choices(view));
   show("headline", hasModels ? view.monitor.headline.map((one) => headlineTile(view, trends, one)) : note("No predictions in any window."));
   show("charts", curveCards(view, details), confusionCard(view, details), classCard(view));
   show("tables", sliceCard(view), hasModels && unlabelledCard(view), joinCard(view));
-  show("rejections", rejectionCard(view.monitor));
+  show("rejections", closedFindingCard(view.monitor), rejectionCard(view.monitor));
 }
 
 let timer;

@@ -18,7 +18,7 @@ from streameval.core.arrays import Array
 from streameval.core.columns import as_mask, from_bytes
 from streameval.core.errors import Failure, Rejection
 from streameval.core.json_text import parse_json
-from streameval.core.messages import BATCH_BYTES, Documents, Messages, Records, Table
+from streameval.core.messages import BATCH_BYTES, Documents, Messages, Table, Undecoded
 from streameval.core.plan import Plan
 from streameval.sources.files.columns import renames
 from streameval.sources.files.delimited import delimited_rows
@@ -57,7 +57,7 @@ class RecordFile:
     def close(self) -> None:
         self._raw.close()
 
-    def batches(self) -> Iterator[Records]:
+    def batches(self) -> Iterator[Undecoded]:
         with self._explained():
             if self._kind == ".parquet":
                 yield from self._parquet_tables()
@@ -93,7 +93,7 @@ class RecordFile:
             lines, self.document = [msgspec.json.encode(self.document)], None
         return lines if self.document is None else []
 
-    def _lines(self) -> Iterator[Records]:
+    def _lines(self) -> Iterator[Undecoded]:
         first = next((row for row in map(_json_or_rejection, self._head) if isinstance(row, dict)), {})
         needs_mending = renames(first, self._plan, str(self.path)) or self._lacks_id(first)
         size = BATCH_BYTES // 4 if needs_mending else BATCH_BYTES

@@ -21,6 +21,7 @@ from streameval.stats.counts import Counts
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, SeriesSummary, Tables
+from streameval.stats.tally import Tallies
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
@@ -48,6 +49,7 @@ class Multiclass(Task[MulticlassConfig]):
     prediction_fields: ClassVar[dict[str, Kind]] = {"scores": "structure", "prediction": "name"}
     label_kind = "name"
     floors = ("accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
+    signals = overall_signals = ("accuracy",)
 
     def __init__(self, config: MulticlassConfig, classes: Classes) -> None:
         super().__init__(config, classes)
@@ -88,7 +90,7 @@ class Multiclass(Task[MulticlassConfig]):
         predicted, scores, owners = _unpacked(predictions.payload)
         starts = run_starts(owners)
         top = np.maximum.reduceat(scores["score"], starts)
-        ones, capacity = np.ones((1, len(top)), np.int8), (self.config.buckets, 0)
+        ones, capacity = np.ones((1, len(top)), np.int8), (self.config.buckets, self.config.slice_buckets)
         by_score = rows.take(owners[starts]).histograms(0, top, ones, capacity, self.config.probability)
         return {scoring.PREDICTED: rows.count(self.classes.folded(predicted)), scoring.PREDICTED_SCORES: by_score}
 
@@ -152,6 +154,18 @@ class Multiclass(Task[MulticlassConfig]):
         scoring.profile_confusion(profile, pooled)
         scoring.profile_ranking(profile, many.Rankings(summary).pooled())
         return profile
+
+    def tally(self, tallies: Tallies) -> None:
+        tallies.add_classes(scoring.PREDICTED, self.classes.names)
+        tallies.add_scores(scoring.PREDICTED_SCORES)
+        if tallies.has(PAIRS):
+            places, cells, (counts,) = tallies.cells(PAIRS)
+            is_right = cells >> CLASS_BITS == cells & BACKGROUND
+            tallies.add_share("accuracy", places, counts * ~is_right, counts * is_right)
+
+    def losses(self, predictions: Column, labels: Column) -> Array:
+        is_wrong: Array = _unpacked(predictions)[0] != items_of(labels, CODE)
+        return is_wrong
 
     def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
         tally, signs = self._tally(summary), self.signs

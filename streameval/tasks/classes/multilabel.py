@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streameval.core import metrics as m
+from streameval.core.arrays import Array
 from streameval.core.batches import Pairs, Predictions
-from streameval.core.columns import unpack
+from streameval.core.columns import Column, unpack
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Notice
@@ -18,6 +19,7 @@ from streameval.stats.counts import Counts
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.summary import PAIRS, PREDICTIONS, CountsTable, SeriesSummary, Tables
+from streameval.stats.tally import Tallies
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
@@ -43,6 +45,8 @@ class Multilabel(Task[MultilabelConfig]):
     prediction_fields: ClassVar[dict[str, Kind]] = {"scores": "structure"}
     label_kind = "structure"
     floors = ("accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
+    signals = ("precision", "recall", "accuracy")
+    overall_signals = ("f1",)
 
     def __init__(self, config: MultilabelConfig, classes: Classes) -> None:
         super().__init__(config, classes)
@@ -65,7 +69,8 @@ class Multilabel(Task[MultilabelConfig]):
     def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
         scores, owners = unpack(predictions.payload, many.SCORE)
         items, ones = rows.take(owners), np.ones((1, len(owners)), np.int8)
-        by_score = items.histograms(0, scores["score"], ones, (self.config.buckets, 0), self.config.probability)
+        capacities = (self.config.buckets, self.config.slice_buckets)
+        by_score = items.histograms(0, scores["score"], ones, capacities, self.config.probability)
         flagged = scores["score"] >= self.config.cut
         return {
             scoring.PREDICTED: items.count(self.classes.folded(scores["code"]), [flagged]),
@@ -112,6 +117,23 @@ class Multilabel(Task[MultilabelConfig]):
         scoring.profile_confusion(profile, self._tally(summary).pooled())
         scoring.profile_ranking(profile, many.Rankings(summary).pooled())
         return profile
+
+    def tally(self, tallies: Tallies) -> None:
+        tallies.add_classes(scoring.PREDICTED, self.classes.names)
+        tallies.add_scores(scoring.PREDICTED_SCORES)
+        if tallies.has(_TALLY):
+            places, _, (found, false_alarms, labelled) = tallies.cells(_TALLY)
+            tallies.add_decisions(places, found, false_alarms, labelled - found)
+            places, _, (pairs, all_right) = tallies.cells(_PAIRS_AND_ALL_RIGHT)
+            tallies.add_share("accuracy", places, pairs - all_right, all_right)
+
+    def losses(self, predictions: Column, labels: Column) -> Array:
+        """The classes that were flagged or true, but not both."""
+        (scores, owners), (codes, label_owners) = unpack(predictions, many.SCORE), unpack(labels, CODE)
+        flagged = (owners << CLASS_BITS | scores["code"])[scores["score"] >= self.config.cut]
+        return np.bincount(
+            np.setxor1d(flagged, label_owners << CLASS_BITS | codes) >> CLASS_BITS, minlength=len(labels)
+        )
 
     def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
         scored, listed = set(summary.histograms(many.CLASS_SCORES).groups.tolist()), self._scores.listed_codes

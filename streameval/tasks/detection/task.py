@@ -12,6 +12,7 @@ from streameval.core.errors import Rejection
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent
+from streameval.stats import tally
 from streameval.stats.box_precision import COCO_RECALLS, VOC_2007_RECALLS, box_average_precisions
 from streameval.stats.confusion import ratio
 from streameval.stats.histogram import Buckets, Histograms
@@ -20,6 +21,7 @@ from streameval.stats.ranking import Bounded, Ranking
 from streameval.stats.rows import Rows
 from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary, Tables
 from streameval.stats.sums import from_fixed
+from streameval.stats.tally import Tallies
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
 from streameval.tasks.classes import many
@@ -39,6 +41,8 @@ class Detection(Task[DetectionConfig]):
     label_field = "objects"
     label_kind = "structure"
     floors = ("mean_average_precision", "precision", "recall", "f1")
+    signals = ("precision", "recall")
+    overall_signals = ("f1",)
 
     def __init__(self, config: DetectionConfig, classes: Classes) -> None:
         super().__init__(config, classes)
@@ -58,7 +62,8 @@ class Detection(Task[DetectionConfig]):
     def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
         detections, images = best_detections(predictions.payload, self.config.max_detections)
         items, scores, ones = rows.take(images), detections["score"], np.ones((1, len(images)), np.int8)
-        by_score = items.histograms(0, scores, ones, (self.config.buckets, 0), self.config.probability)
+        capacities = (self.config.buckets, self.config.slice_buckets)
+        by_score = items.histograms(0, scores, ones, capacities, self.config.probability)
         return {
             scoring.PREDICTED: items.count(self.classes.folded(detections["code"]), [scores >= self.config.cut]),
             scoring.PREDICTED_SCORES: by_score,
@@ -99,6 +104,18 @@ class Detection(Task[DetectionConfig]):
             trials = len(recalled) ** 2 / sum(1 / counts[0] for counts in recalled.values())
             profile.add_share("mean_average_precision", value, min(trials, profile.pairs), slack)
         return profile
+
+    def tally(self, tallies: Tallies) -> None:
+        tallies.add_classes(scoring.PREDICTED, self.classes.names)
+        tallies.add_scores(scoring.PREDICTED_SCORES)
+        if tallies.has(PREDICTIONS):  # the images count as a class, so that fewer detections are a drift too
+            places, _, (images,) = tallies.cells(PREDICTIONS)
+            tallies.add(places, tally.CLASSES.stop - 1, images)
+        if tallies.has(matching.WORKING):
+            places, _, (hits, false_alarms, *_) = tallies.cells(matching.WORKING)
+            tallies.add_decisions(places, hits, false_alarms, -hits)
+            places, details, (objects, *_) = tallies.cells(matching.RECALLED)
+            tallies.add_decisions(places, 0 * objects, 0 * objects, objects * (details < detail(1)))
 
     def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
         predicted = {code % (1 << CLASS_BITS) for code in self._histograms(summary).groups.tolist()}

@@ -1,0 +1,103 @@
+"""Handing simulated traffic straight to the judge, as tallies. A test shows that `backtest` finds the same."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks.habits import DAY, REGIONS, START, Traffic
+from streameval.app.config.load import parse_monitor
+from streameval.core.arrays import Array
+from streameval.core.findings import TICK, Finding
+from streameval.core.times import SECOND
+from streameval.engine.judging import standards_of
+from streameval.judge.book import Book
+from streameval.judge.judge import Judge
+from streameval.stats import tally
+from streameval.stats.summary import SeriesName
+from streameval.tasks import make_task
+from streameval.tasks.binary import SIDES
+
+Terms = list[tuple[Array | int, Array | float]]
+"""For each row of some traffic, a column of the tally and what it adds there."""
+
+
+class Trial:
+    def __init__(self, task: str = "binary", regions: list[str] = REGIONS, **keys: Any) -> None:
+        """`regions` names the slices; with none, the monitor has no slices."""
+        config = parse_monitor({"name": "trial", "task": task} | keys)
+        self._task, self._regions = task, regions
+        self._judge = Judge(standards_of(config, make_task(config), None), Book([]))
+        self.day = 0
+
+    def branch(self, has_slices: bool = True) -> "Trial":
+        other = copy.deepcopy(self)
+        if not has_slices:
+            other._regions = []
+            other._judge.pasts = {name: past for name, past in other._judge.pasts.items() if not name.slice_by}
+        return other
+
+    def play(self, traffic: Traffic, stop_day: int) -> list[Finding]:
+        """Counts the predictions of the days up to that one with all their labels, and judges those days."""
+        while self.day < stop_day:
+            day = traffic.between(self.day, self.day + 1)
+            for column, times in (("predictions", day.time), ("labels", day.label_time), ("matches", day.label_time)):
+                self._judge.streams.count(column, (START + times) * SECOND)
+            if len(day.time):
+                self._add(day, day.time, self._of_predictions(day))
+                self._add(day, day.label_time, self._of_pairs(day))
+            last_tick = int((START + (self.day + 1) * DAY) * SECOND // TICK)
+            while self._judge.step_to(last_tick) < last_tick:
+                pass
+            self._judge.changed_ticks.clear()
+            self.day += 1
+        return self._judge.book.findings()
+
+    def _of_predictions(self, day: Traffic) -> Terms:
+        is_binary = self._task == "binary"
+        values = day.score if is_binary else day.value
+        terms: Terms = [(tally.PREDICTIONS, 1.0), (tally.SCORES.start + tally.drift_bins(values, is_binary), 1.0)]
+        terms += [(tally.MOMENTS.start + power, values**power) for power in range(3)]
+        sides = tally.CLASSES.start + tally.class_bins(list(SIDES))[(day.score >= 0.5).astype(int)]
+        return [*terms, (sides, 1.0)] if is_binary else terms
+
+    def _of_pairs(self, day: Traffic) -> Terms:
+        if self._task == "regression":
+            errors = np.abs(day.value - day.truth)
+            return [
+                (tally.PAIRS, 1.0),
+                (tally.ERRORS, errors),
+                (tally.ERROR_SQUARES, errors**2),
+                (tally.LABEL_SQUARES, day.truth**2),
+            ]
+        is_flagged, shares = day.score >= 0.5, tally.SHARES
+        is_right = is_flagged == day.label
+        return [
+            (tally.PAIRS, 1.0),
+            (shares["precision"] + is_right, is_flagged),
+            (shares["recall"] + is_right, day.label),
+            (shares["false_positive_rate"] + is_right, ~day.label),
+            (shares["f1"] + is_right, np.where(is_right, day.label, 0.5)),
+            (np.where(day.label, tally.POSITIVES.start, tally.NEGATIVES.start) + tally.rank_bins(day.score, True), 1.0),
+        ]
+
+    def _add(self, day: Traffic, times: Array, terms: Terms) -> None:
+        ticks = ((START + times) * SECOND // TICK).astype(int)
+        first = int(ticks.min())
+        shape = (2, max(len(self._regions), 1), int(np.ptp(ticks)) + 1, tally.WIDTH)
+        regions = day.region if self._regions else 0
+        cells = ((day.is_new_model * shape[1] + regions) * shape[2] + ticks - first) * tally.WIDTH
+        sums = np.zeros(shape)
+        for columns, values in terms:
+            np.add.at(sums.reshape(-1), cells + columns, np.asarray(values, float))
+        for series, rows in self._series(sums):
+            for at in np.flatnonzero(rows[:, tally.PAIRS] + rows[:, tally.PREDICTIONS]).tolist():
+                self._judge.add(first + at, series, rows[at])
+
+    def _series(self, sums: Array) -> Iterator[tuple[SeriesName, Array]]:
+        for model, own in zip(("v1", "v2"), sums, strict=True):
+            yield SeriesName(model), own.sum(axis=0)
+            yield from (
+                (SeriesName(model, "region", name), rows) for name, rows in zip(self._regions, own, strict=False)
+            )

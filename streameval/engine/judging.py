@@ -1,0 +1,203 @@
+"""The judge within one monitor: it is shown what is counted, and called as stream time passes."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+
+from streameval.core import metrics as m
+from streameval.core.arrays import Array
+from streameval.core.config import MonitorConfig
+from streameval.core.errors import as_rejection
+from streameval.core.findings import TICK, Verdict
+from streameval.core.metrics import Sample
+from streameval.core.snapshot import Notice
+from streameval.core.times import DAY, END, HOUR, NEVER, SECOND, Duration, Micros, spell
+from streameval.engine import judge_state
+from streameval.engine.edits import Edit
+from streameval.judge.history import History
+from streameval.judge.judge import Judge
+from streameval.judge.limits import LIMIT, judge_limits
+from streameval.judge.quality import Standards
+from streameval.judge.signals import SIGNALS
+from streameval.report.notices import unseen_slices
+from streameval.report.reference import Reference
+from streameval.stats import tally
+from streameval.stats.duels import DUELS, terms_of
+from streameval.stats.summary import PAIRS, PREDICTIONS, WHOLE_SERIES, SeriesName, Summary
+from streameval.stats.tally import Tallies, tally_of_profile
+from streameval.store.store import Change, Store
+from streameval.tasks import AnyTask
+from streameval.windows.panes import Panes
+from streameval.windows.window import Window, coarse_window
+
+KEPT_FOR: Micros = 90 * DAY
+LEAST_FOR_A_NOTICE = 100
+
+_SETTLING: Micros = 15 * SECOND
+"""A tick is judged this long after its end, for the records that are still on their way."""
+_TICKS_BETWEEN_SLICE_LIMITS = 3
+_KEYS_THAT_KEEP_THE_LEARNING = {"label_wait", "window_by", "max_classes"}
+
+
+def standards_of(config: MonitorConfig, task: AnyTask, reference: Reference | None) -> Standards:
+    @cache
+    def reference_of(model: str) -> Array | None:
+        profile = reference.of(model) if reference else None
+        return tally_of_profile(profile, task.meaning().get("score_type") == "probability") if profile else None
+
+    signals, overall = ([SIGNALS[name] for name in names] for names in (task.signals, task.overall_signals))
+    return Standards(config, signals, overall, reference_of)
+
+
+class Judging:
+    """Floors, ceilings and history need figures that tallies cannot give, so it keeps coarse copies of the windows."""
+
+    def __init__(
+        self,
+        config: MonitorConfig,
+        task: AnyTask,
+        reference: Reference | None,
+        store: Store,
+        every: Micros = HOUR,
+        kept_for: Micros = KEPT_FOR,
+    ) -> None:
+        """History gets a point each `every`. It and the closed findings are `kept_for` so long."""
+        self._config, self._task, self._every, self._kept_for = config, task, every, kept_for
+        self._judge: Judge = judge_state.load_judge(store, standards_of(config, task, reference))
+        self._history: History = judge_state.load_history(store)
+        self._has_limits = bool(config.alerts.floors or config.alerts.ceilings)
+        self._is_changed = False
+        self._verdict: Verdict | None = None
+        self.ticks = Window(Duration.of(DAY), TICK)
+        by_length = {}
+        for length in sorted(config.windows, key=lambda length: length.micros):
+            window = coarse_window(length.micros)
+            window.name = length.text if window.length == length.micros else spell(window.length)
+            window.has_slices = self._has_limits
+            by_length[window.length] = window
+        self.windows = list(by_length.values())
+
+    def restore(self, edit: Edit) -> None:
+        judge, limits = (
+            self._judge,
+            {LIMIT + name for name in self._config.alerts.floors | self._config.alerts.ceilings},
+        )
+        if judge.judged_to is not None:
+            self._move_windows(judge.judged_to * TICK)
+            judge.book.close_all(
+                lambda topic: topic[0].startswith(LIMIT) and topic[0] not in limits, judge.judged_to * TICK
+            )
+            judge.book.close_all(lambda topic: topic[2] in edit.removed_slices, judge.judged_to * TICK)
+            if set(edit.changed_keys) - _KEYS_THAT_KEEP_THE_LEARNING:
+                judge.learn_anew(judge.judged_to + 1)
+
+    def see(self, time: Micros, summary: Summary, name_of: Callable[[int], SeriesName]) -> None:
+        if not self.ticks.start <= time < END:
+            return
+        tallies = Tallies(summary)
+        self._task.tally(tallies)
+        for handle, column in ((PAIRS, tally.PAIRS), (PREDICTIONS, tally.PREDICTIONS)):
+            if tallies.has(handle):
+                places, _, counts = tallies.cells(handle)
+                tallies.add(places, column, counts[0])
+        if tallies.has(DUELS):
+            places, details, counts = tallies.cells(DUELS)
+            terms, values = terms_of(details, counts)
+            tallies.add(places, tally.DUELS.start + terms, values)
+        for series, row in zip(tallies.series.tolist(), tallies.rows, strict=True):
+            self._judge.add(int(time // TICK), name_of(series), row)
+        self._is_changed = True
+
+    def count(self, what: str, times: Array, each: int = 1) -> None:
+        """`what` is one of the columns of `judge/streams.py`."""
+        self._judge.streams.count(what, times[np.isfinite(times) & (times < END)], each)
+        self._is_changed = True
+
+    def step(self, panes: Panes, last_arrival: dict[str, Micros], notices: Callable[[int], Iterator[Notice]]) -> bool:
+        """Judge a bounded part of what stream time has passed. True if more remains."""
+        if not NEVER < panes.now < END:
+            return False
+        judge, due = self._judge, int((panes.now - _SETTLING) // TICK)
+        if judge.judged_to is not None and judge.judged_to >= due:
+            if judge.streams.judge_hold(last_arrival, panes.now):
+                self._verdict, self._is_changed = None, True
+            return False
+        panes.flush()
+        start = judge.begin(due)
+        stop = judge.step_to(min(due, start + int(HOUR // TICK)) if self._has_limits else due)
+        try:
+            for tick in range(start + 1, stop + 1):
+                self._look_at_windows(panes, tick)
+            self._move_windows(stop * TICK)
+            found = [*notices(LEAST_FOR_A_NOTICE), *self._notices(panes, stop * TICK)]
+        except Exception as error:  # raised, it would stop the monitor at every start
+            self._move_windows(stop * TICK)
+            found = [Notice("figures", f"limits are not judged: the windows' counts {as_rejection(error).cause}")]
+        judge.streams.judge_notices(found, stop * TICK)
+        judge.book.forget(stop * TICK - self._kept_for)
+        self._history.forget(stop * TICK - self._kept_for)
+        self._verdict, self._is_changed = None, True
+        return True
+
+    def verdict(self) -> Verdict:
+        if self._verdict is None:
+            self._verdict = Verdict(self._judge.book.findings(), list(self._judge.caveats()), self._history.points())
+        return self._verdict
+
+    def take_changes(self) -> list[Change]:
+        """In key order."""
+        was_changed, self._is_changed = self._is_changed, False
+        return judge_state.take_changes(self._judge, self._history) if was_changed else []
+
+    def _move_windows(self, time: Micros) -> None:
+        for window in (self.ticks, *self.windows):
+            window.advance(time)
+
+    def _look_at_windows(self, panes: Panes, tick: int) -> None:
+        time = tick * TICK
+        is_history_due = math.fmod(time, self._every) == 0
+        if not (is_history_due or self._has_limits):
+            return
+        self._move_windows(time)
+        summaries = {window: window.summary(before=time) for window in self.windows}
+        names = panes.index.names()
+        if self._has_limits:
+            has_slices = tick % _TICKS_BETWEEN_SLICE_LIMITS == 0
+            self._judge_limits(
+                {code: name for code, name in names.items() if has_slices or not name.slice_by}, summaries, time
+            )
+        if is_history_due:
+            self._history.add(time, list(self._figures(names, summaries)))
+
+    def _judge_limits(self, names: dict[int, SeriesName], summaries: dict[Window, Summary], time: Micros) -> None:
+        book = self._judge.book
+        for series, name in names.items():
+            parts = {window: summary.series(series) for window, summary in summaries.items()}
+            profiles = {
+                one.name: (one.length, self._task.profile(part)) for one, part in parts.items() if part.total(PAIRS)
+            }
+            judge_limits(book, self._config.alerts, name, profiles, time)
+        models = {name.model for name in names.values()}
+        book.close_all(lambda topic: topic[0].startswith(LIMIT) and topic[1] not in models, time)
+
+    def _figures(self, names: dict[int, SeriesName], summaries: dict[Window, Summary]) -> Iterator[Sample]:
+        """The headline figures of each whole model."""
+        wanted = [(sample.metric, sample.labels.items()) for sample in self._task.headline()]
+        for window, summary in summaries.items():
+            for series in (series for series in names if series < WHOLE_SERIES):
+                part, labels = summary.series(series), {"model": names[series].model, "window": window.name}
+                if part.total(PAIRS) or part.total(PREDICTIONS):
+                    yield m.WINDOW_PAIRS(part.total(PAIRS), **labels)
+                    yield m.WINDOW_PREDICTIONS(part.total(PREDICTIONS), **labels)
+                    for metric, own, value, _ in self._task.report(part):
+                        if value is not None and any(metric is one and keys <= own.items() for one, keys in wanted):
+                            yield metric(value, **labels, **own)
+
+    def _notices(self, panes: Panes, time: Micros) -> Iterator[Notice]:
+        summary = self.windows[-1].summary(before=time)
+        for series in (series for series in panes.index.latest if series < WHOLE_SERIES):
+            yield from self._task.notices(summary.series(series), LEAST_FOR_A_NOTICE)
+        pairs = sum(summary.series(series).total(PAIRS) for series in panes.index.latest if series < WHOLE_SERIES)
+        yield from unseen_slices(self._config, panes.index.names().values()) if pairs >= LEAST_FOR_A_NOTICE else ()

@@ -1,0 +1,111 @@
+"""A backtest's result, in each of its formats."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import msgspec
+from prometheus_client.metrics_core import Metric as Family
+from prometheus_client.openmetrics.exposition import generate_latest
+from prometheus_client.registry import Collector, CollectorRegistry
+from rich.console import Group, RenderableType
+
+from streameval.core import metrics as m
+from streameval.core.findings import TICK
+from streameval.core.metrics import PREFIX, Sample
+from streameval.core.snapshot import Snapshot
+from streameval.core.times import SECOND, Micros, iso
+from streameval.export.as_json import finding_json, history_json
+from streameval.export.report_page import report_page
+from streameval.export.table import plain, table
+
+_SPREADSHEET_FORMULAS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_tables(snapshot: Snapshot) -> Iterator[RenderableType]:
+    findings, history = snapshot.verdict.findings, snapshot.verdict.history
+    for severity, title in (("critical", "pages"), ("warning", "warnings")):
+        rows = [
+            (iso(one.start), "still open" if one.end is None else iso(one.end), one.kind, one.summary)
+            for one in findings
+            if one.severity == severity
+        ]
+        if rows:
+            yield table(title, ["opened", "closed", "kind", "what"], rows, numeric=False)
+    counts = Counter(finding.severity for finding in findings)
+    span = f" from {iso(history[0].time)} to {iso(snapshot.time)}" if history else ""
+    total = plain(f"{snapshot.monitor}: {counts['critical']} page(s) and {counts['warning']} warning(s){span}.", "bold")
+    yield Group(total, *map(plain, snapshot.verdict.caveats))
+
+
+def as_json(snapshot: Snapshot) -> bytes:
+    findings = [{"monitor": snapshot.monitor} | finding_json(finding) for finding in snapshot.verdict.findings]
+    document = {"findings": findings, "history": history_json(snapshot.verdict.history)}
+    return msgspec.json.encode(document | {"learning": snapshot.verdict.caveats}) + b"\n"
+
+
+def as_csv(snapshot: Snapshot) -> bytes:
+    """The history, a row for each figure, and then a row for each finding, under the name `finding`."""
+
+    def as_text(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.startswith(_SPREADSHEET_FORMULAS) else value
+
+    points = snapshot.verdict.history
+    rows = [
+        {"time": iso(at.time), "name": one.metric.name, **one.labels, "value": one.value}
+        for at in points
+        for one in at.samples()
+    ]
+    for finding in map(finding_json, snapshot.verdict.findings):
+        rest = {key: value for key, value in finding.items() if key not in ("start", "now", "suspects")}
+        rows.append({"time": finding["start"], "name": "finding", "value": finding["now"], **rest})
+    text = io.StringIO()
+    writer = csv.DictWriter(
+        text, list(dict.fromkeys(["time", "name", "model", "window", "value", *(key for row in rows for key in row)]))
+    )
+    writer.writeheader()
+    writer.writerows({key: as_text(value) for key, value in row.items()} for row in rows)
+    return text.getvalue().encode()
+
+
+class _Series(Collector):
+    """OpenMetrics wants all of a series together, in time order."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def collect(self) -> Iterator[Family]:
+        families: dict[m.Metric, Family] = {}
+        in_order = sorted(self._timed(), key=lambda one: (one[1].metric.name, sorted(one[1].labels.items()), one[0]))
+        for time, (metric, labels, value, _) in in_order:
+            family = families.setdefault(metric, Family(PREFIX + metric.name, metric.help, "gauge"))
+            family.add_sample(family.name, {"monitor": self._snapshot.monitor} | labels, value or 0, time / SECOND)
+        return iter(families.values())
+
+    def _timed(self) -> Iterator[tuple[Micros, Sample]]:
+        for point in self._snapshot.verdict.history:
+            yield from ((point.time, sample) for sample in point.samples())
+        ticks: dict[tuple[tuple[str, str], ...], set[int]] = {}
+        for finding in self._snapshot.verdict.findings:
+            labels = tuple(
+                (key, value) for key, value in finding_json(finding).items() if key in m.FINDING.labels and value
+            )
+            span = range(int(finding.start // TICK), int((finding.end or self._snapshot.time + TICK) // TICK))
+            ticks.setdefault(labels, set()).update(span)
+        yield from ((tick * TICK, m.FINDING(1, **dict(labels))) for labels, own in ticks.items() for tick in own)
+
+
+def as_openmetrics(snapshot: Snapshot) -> bytes:
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(_Series(snapshot))
+    text: bytes = generate_latest(registry)
+    return text
+
+
+WRITERS: dict[str, Callable[[Snapshot], bytes]] = {
+    "json": as_json,
+    "csv": as_csv,
+    "openmetrics": as_openmetrics,
+    "html": report_page,
+}

@@ -1,0 +1,214 @@
+"""Judging a run of ticks within one day: each series against its own past, and challengers against champions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.core.arrays import Array
+from streameval.core.config import MonitorConfig
+from streameval.core.findings import TICK, Kind
+from streameval.judge.book import Book, Topic, topic_of
+from streameval.judge.past import DAY, DAYS_LEARNT, HORIZONS, LEAST_BAR, LEAST_DAYS, Past, Stretch, Usual, bars_of
+from streameval.judge.signals import DRIFT, Readings, Signal, read
+from streameval.judge.watch import GROSS_BAR, Watch
+from streameval.stats import tally
+from streameval.stats.intervals import Z_PROOF
+from streameval.stats.paired import correlation
+from streameval.stats.summary import SeriesName
+
+WATCHES = QUALITY, PREDICTIONS = "quality", "predictions"
+RIVAL = "rival"
+LASTING = 3 * DAY
+"""A finding that closes sooner may be a habit, such as the weekend, and its days are learnt."""
+
+_CAUTION = {"high": 3.0, "normal": 4.0, "low": 6.0}
+_LEAST_SLICE_DROP = 0.05
+_SHARED = 1.5
+"""A slice merely shares in its model's fall unless its own is over this many times as large."""
+_DAYS_AS_HEIR = 7
+
+Measure = Callable[[Array, Array], Readings]
+
+
+class Standards(NamedTuple):
+    config: MonitorConfig
+    signals: Sequence[Signal]
+    overall_signals: Sequence[Signal]
+    """Those on which two models can be compared, even if they trade precision for recall differently."""
+    reference_of: Callable[[str], Array | None]
+
+
+def learnt_days(book: Book, pasts: Mapping[SeriesName, Past], series: SeriesName, watch: str, today: int) -> list[int]:
+    """The days of the baseline. Not yesterday, which the horizons still reach."""
+    past = pasts[series]
+    first, column = (-np.inf, tally.PAIRS) if watch == QUALITY else (past.first_tick // DAY, tally.PREDICTIONS)
+    days = [day for day in sorted(past.days) if first <= day < today - 1 and past.days[day][:, column].any()]
+    days = _unspoilt(days, book, series, watch, today)
+    # The first day lacks the late labels of the days before it.
+    return ([day for day in days if day != past.first_tick // DAY] or days)[-DAYS_LEARNT:]
+
+
+def known_peaks(
+    book: Book, pasts: Mapping[SeriesName, Past], series: SeriesName, watch: str, today: int
+) -> list[Array]:
+    peaks = pasts[series].peaks.get(watch, {})
+    return [peaks[day] for day in _unspoilt([day for day in sorted(peaks) if day < today], book, series, watch, today)]
+
+
+def _unspoilt(days: list[int], book: Book, series: SeriesName, watch: str, today: int) -> list[int]:
+    """Without the days under a finding that is open, or that lasted."""
+    model = SeriesName(series.model)
+    topics = {topic_of(watch, series), topic_of(watch, model), topic_of(RIVAL if watch == QUALITY else watch, model)}
+    spoilt = []
+    for case in book.cases:
+        is_fault = case.topic in topics and case.finding.kind != "challenger_worse" and not case.is_accepted
+        if is_fault and case.finding.start <= today * DAY * TICK:
+            end = min((case.finding.end or np.inf) / TICK, today * DAY)
+            if end == today * DAY or end - case.onset > LASTING:
+                spoilt.append((case.onset // DAY, end // DAY))
+    return [day for day in days if not any(start <= day <= end for start, end in spoilt)]
+
+
+class Sitting:
+    """`ends` are the ticks to judge at. The records before the first of them all lie in one day."""
+
+    def __init__(self, standards: Standards, pasts: Mapping[SeriesName, Past], book: Book, ends: Array) -> None:
+        self._standards, self._pasts, self._book, self._ends = standards, pasts, book, ends
+        self._alerts, self._today = standards.config.alerts, int(ends[0] - 1) // DAY
+
+    def judge(self, model: str, slices: list[SeriesName]) -> None:
+        series = SeriesName(model)
+        stretch = self._stretch(series)
+        self._follow_rival(series, stretch)
+        of_model = {watch: self._follow(watch, series, stretch, None) for watch in WATCHES}
+        for one in slices:
+            own = self._stretch(one)
+            for watch in WATCHES:
+                self._follow(watch, one, own, of_model[watch])
+
+    def _stretch(self, series: SeriesName) -> Stretch:
+        return Stretch(self._pasts[series], int(self._ends[0]) - DAY, int(self._ends[-1]))
+
+    def _follow(self, watch: str, series: SeriesName, stretch: Stretch, of_model: Measure | None) -> Measure:
+        """Gives what the slices of this series should allow for."""
+        past, topic, is_quality = self._pasts[series], topic_of(watch, series), watch == QUALITY
+        signals = self._standards.signals if is_quality else [DRIFT]
+        learnt = learnt_days(self._book, self._pasts, series, watch, self._today)
+        usual = Usual(past, learnt, self._today) if learnt else None
+        reference = None if series.slice_by else self._standards.reference_of(series.model)
+
+        def against(baseline: Callable[[Array, Array], Array]) -> Measure:
+            return lambda starts, ends: read(signals, stretch.between(starts, ends), baseline(starts, ends))
+
+        earlier = partial(self._all_before, topic, past, stretch)
+        flat = against((lambda starts, ends: usual.overall) if usual else lambda starts, ends: earlier(starts))
+        measure = against(usual.around) if usual else flat
+        if usual and not series.slice_by:
+            measure = partial(_milder, measure, against(usual.within))
+        if reference is not None:
+            measure = against(lambda starts, ends: reference)
+        elif of_model:
+            measure = partial(_beyond_the_model, measure, of_model)
+
+        least = np.full(len(signals), self._least(is_quality, bool(series.slice_by)))
+        # Slices are many, and drift is no proof of harm.
+        extra_caution, peaks = bool(series.slice_by) + 3 * (not is_quality), past.peaks.setdefault(watch, {})
+        known = known_peaks(self._book, self._pasts, series, watch, self._today)
+        bars = np.full((len(signals), len(HORIZONS)), GROSS_BAR)
+        if len(known) >= LEAST_DAYS:
+            bars = bars_of(known, _CAUTION[self._alerts.sensitivity] + extra_caution)
+        elif reference is None:
+            least = np.maximum(least, [signal.gross for signal in signals])
+
+        def note_peaks(z: Array, starts: Array, ends: Array) -> None:
+            # A reference may be better than the model has ever been. That gap is no habit, and must not be learnt.
+            z = z if reference is None else flat(starts, ends).z
+            if not z.any():  # a day without records says nothing of what is usual
+                return
+            highest = np.minimum(z.max(axis=-1), 2 * bars if len(known) >= LEAST_DAYS else np.inf)
+            peaks[self._today] = np.maximum(highest, peaks.get(self._today, highest))
+
+        kind: Kind = "prediction_drift" if not is_quality else "slice_drop" if series.slice_by else "drop"
+        following = Watch(topic, kind, signals, stretch, past.first_tick, measure, bars, least)
+        following.on_readings = note_peaks if usual and usual.is_sound else None
+        following.baseline_at = None if usual or reference is not None else earlier
+        following.is_barred = partial(self._is_open, topic_of(RIVAL, series)) if kind == "drop" else None
+        following.follow(self._book, self._ends)
+        return _remembered(flat)
+
+    def _follow_rival(self, series: SeriesName, stretch: Stretch) -> None:
+        """Two models at one time meet the same habits, so no bar need be learnt."""
+        past, champion, topic = self._pasts[series], self._standards.config.champion, topic_of(RIVAL, series)
+        is_new = self._today < past.first_tick // DAY + _DAYS_AS_HEIR or self._book.open_case(topic)
+        rival = champion or (past.heir_of if is_new else None)
+        if rival is None or rival == series.model or SeriesName(rival) not in self._pasts:
+            return self._book.close(topic, int(self._ends[0]) * TICK)
+        signals, theirs, least = (
+            self._standards.overall_signals,
+            self._stretch(SeriesName(rival)),
+            self._alerts.least_drop,
+        )
+
+        def measure(starts: Array, ends: Array) -> Readings:
+            ours, others = stretch.between(starts, ends), theirs.between(starts, ends)
+            readings = read(signals, ours, others)
+            # The losses of the ids that both scored rise and fall together, so their difference is surer.
+            alike = correlation(ours[..., tally.DUELS], ours[..., tally.PAIRS], others[..., tally.PAIRS])
+            z = readings.z / np.stack([np.sqrt(1 - alike * (one.metric != "roc_auc")) for one in signals])
+            beyond_least = 1 - least / np.maximum(readings.effect, least + 1e-12)
+            return readings._replace(z=np.minimum(z, z * beyond_least * LEAST_BAR / Z_PROOF))
+
+        bars = np.full((len(signals), len(HORIZONS)), LEAST_BAR)
+        kind: Kind = "challenger_worse" if champion else "drop"
+        watch = Watch(
+            topic, kind, signals, stretch, past.first_tick, measure, bars, np.full(len(signals), least), rival
+        )
+        watch.is_barred = partial(self._is_open, topic_of(QUALITY, series))
+        watch.follow(self._book, self._ends)
+        return None
+
+    def _least(self, is_quality: bool, is_slice: bool) -> float:
+        if not is_quality:
+            return self._alerts.max_psi
+        return max(self._alerts.least_drop, _LEAST_SLICE_DROP) if is_slice else self._alerts.least_drop
+
+    def _all_before(self, topic: Topic, past: Past, stretch: Stretch, starts: Array | int) -> Array:
+        """The baseline until a day is learnt. An open finding keeps the one that it had."""
+        if (case := self._book.open_case(topic)) and case.baseline:
+            return np.array(case.baseline)
+        own_days = [day for day in past.days if day >= past.first_tick // DAY]
+        earlier: Array = past.total(own_days).sum(axis=0) + stretch.between(stretch.first, starts)
+        return earlier
+
+    def _is_open(self, topic: Topic, ends: Array) -> Array:
+        """So that one fault of a model pages once."""
+        is_open = np.zeros(len(ends), bool)
+        for finding in (case.finding for case in self._book.cases if case.topic == topic):
+            is_open |= (finding.start <= ends * TICK) & (ends * TICK < (finding.end or np.inf))
+        return is_open
+
+
+def _milder(one: Measure, other: Measure, starts: Array, ends: Array) -> Readings:
+    """A span may or may not hold the burst that its first or last hour usually has, so it is tried both ways."""
+    first, second = one(starts, ends), other(starts, ends)
+    return Readings(*(np.where(first.z <= second.z, *both) for both in zip(first, second, strict=True)))
+
+
+def _beyond_the_model(measure: Measure, of_model: Measure, starts: Array, ends: Array) -> Readings:
+    own = measure(starts, ends)
+    excess = own.effect - _SHARED * of_model(starts, ends).effect.clip(0)
+    share = np.divide(excess, own.effect, out=np.ones(excess.shape), where=own.effect > 0)
+    return own._replace(effect=excess, z=own.z * share.clip(0))
+
+
+def _remembered(measure: Measure) -> Measure:
+    known: dict[bytes, Readings] = {}
+
+    def remembering(starts: Array, ends: Array) -> Readings:
+        if (key := starts.tobytes() + ends.tobytes()) not in known:
+            known[key] = measure(starts, ends)
+        return known[key]
+
+    return remembering

@@ -1,0 +1,65 @@
+"""Two models on the same ids. They tend to fail together, so their difference is surer than either figure."""
+
+import numpy as np
+
+from streameval.core.arrays import Array
+from streameval.stats.histogram import order_keys
+
+_MOST_CORRELATION = 0.95
+_LEAST_DUELS = 30
+_RESAMPLES = 100
+BIN_BITS = 9
+
+
+def loss_terms(ours: Array, theirs: Array) -> list[Array]:
+    """What `correlation` needs the sums of."""
+    return [np.ones(len(ours)), ours, theirs, ours**2, theirs**2, ours * theirs]
+
+
+def correlation(sums: Array, our_pairs: Array | int, their_pairs: Array | int) -> Array:
+    """That of two models' mean losses, from the sums of `loss_terms` over the ids that both scored."""
+    duels, ours, theirs, our_squares, their_squares, products = np.moveaxis(sums, -1, 0)
+    with np.errstate(all="ignore"):
+        spreads = np.sqrt(our_squares - ours**2 / duels) * np.sqrt(their_squares - theirs**2 / duels)
+        shared = np.minimum(2 * duels / np.add(our_pairs, their_pairs), 1)
+        found = (products - ours * theirs / duels) / spreads * shared
+    return np.where(np.isfinite(found) & (duels >= _LEAST_DUELS), found, 0).clip(0, _MOST_CORRELATION)
+
+
+def score_bins(scores: Array, probability: bool) -> Array:
+    """In the order of the scores, eight to each doubling, in `BIN_BITS` bits."""
+    half = 1 << BIN_BITS - 1
+    keys = order_keys(scores, probability) >> 49
+    if probability:
+        bins: Array = (keys - (order_keys(np.array([0.5]), True) >> 49)).clip(-half, half - 1) + half
+        return bins
+    sizes = (np.abs(keys) - (order_keys(np.array([2.0**-12]), False) >> 49)).clip(0, half - 1)
+    signed: Array = np.where(keys < 0, half - 1 - sizes, half + sizes)
+    return signed
+
+
+def spreads_of_differences(labels: Array, sides: Array, bins: Array, counts: Array) -> dict[str, float]:
+    """The standard error of the difference in each figure of two binary models, by a seeded bootstrap of the cells.
+
+    `sides` and `bins` have a row for each model.
+    """
+    weights = np.random.default_rng(0).poisson(counts, (_RESAMPLES, len(counts))).astype(float)
+    with np.errstate(all="ignore"):
+        ours, theirs = (_figures(labels, *one, weights) for one in zip(sides, bins, strict=True))
+        spreads = {name: float(np.std(ours[name] - theirs[name])) for name in ours}
+    return {name: spread for name, spread in spreads.items() if np.isfinite(spread) and counts.sum() >= _LEAST_DUELS}
+
+
+def _figures(labels: Array, sides: Array, bins: Array, weights: Array) -> dict[str, Array]:
+    found, places = np.unique(-bins, return_inverse=True)
+    cells = np.arange(len(weights))[:, None] * 2 * len(found) + labels * len(found) + places
+    by_score = np.bincount(cells.ravel(), weights.ravel(), 2 * len(found) * len(weights)).reshape(len(weights), 2, -1)
+    negative, positive = by_score[:, 0], by_score[:, 1]
+    hits, seen = positive.cumsum(axis=1), (negative + positive).cumsum(axis=1)
+    positives = hits[:, -1]
+    return {
+        "roc_auc": (negative * (hits - positive / 2)).sum(axis=1) / positives / negative.sum(axis=1),
+        "average_precision": (positive * hits / np.maximum(seen, 1)).sum(axis=1) / positives,
+        "break_even": np.array([np.interp(*one) for one in zip(positives, seen, hits, strict=True)]) / positives,
+        "f1": 2 * (weights @ (labels * sides)) / (weights @ sides + positives),
+    }

@@ -1,0 +1,135 @@
+"""A tally is one row of plain sums about a series. Rows add up, so any stretch of time is judged from their total.
+
+Every task fills the columns that it has. The layout is stored, so it is part of the state's format.
+"""
+
+import zlib
+
+import numpy as np
+
+from streameval.core.arrays import Array
+from streameval.stats.counts import Counts
+from streameval.stats.histogram import Buckets, Histograms, order_keys
+from streameval.stats.profile import Profile
+from streameval.stats.summary import DETAIL_BITS, CountsTable, HistogramsTable, Summary
+
+BINS = 32
+
+PAIRS, PREDICTIONS = 0, 1
+SHARES = {"precision": 2, "recall": 4, "false_positive_rate": 6, "accuracy": 8, "f1": 10}
+"""The first of two columns: the bad outcomes, then the good ones."""
+ERRORS, ERROR_SQUARES, LABEL_SQUARES = 12, 13, 14
+DUELS = slice(15, 21)
+"""Of the ids that the champion scored too: their number, and the sums of both losses, squares and product."""
+MOMENTS = slice(21, 24)
+"""Of the predicted scores or values: their number, their sum, and that of their squares."""
+CLASSES, SCORES, NEGATIVES, POSITIVES = (slice(24 + BINS * at, 24 + BINS * (at + 1)) for at in range(4))
+WIDTH = POSITIVES.stop
+
+# Each edge is also one of a score histogram's, so no bucket lies across it.
+_SMALL = np.array([2.0**-20, 2**-16, 2**-13, 2**-11, 2**-9, 2**-8, 2**-7, 2**-6, 2**-5, 3 / 64, 1 / 16, 3 / 32, 1 / 8])
+_SMALL = np.append(_SMALL, (3 / 16, 1 / 4, 3 / 8))
+_PROBABILITY_EDGES = np.concatenate((_SMALL, [0.5], np.nextafter(1 - _SMALL[:1:-1], 1)))
+_SIZES = np.array([1 / 16, 1 / 4, 1 / 2, 3 / 4, 1, 1.5, 2, 3, 4, 6, 8, 16, 32, 64, 512])
+_RAW_EDGES = np.concatenate((np.nextafter(-_SIZES[::-1], 0), [0], _SIZES))
+_LARGEST_VALUE = 1e100
+
+
+def rank_bins(scores: Array, probability: bool) -> Array:
+    """In the order of the scores."""
+    return (_PROBABILITY_EDGES if probability else _RAW_EDGES).searchsorted(scores, side="right")
+
+
+def drift_bins(scores: Array, probability: bool) -> Array:
+    """Values of an unknown scale go round the bins, two to each doubling. Drift needs no order."""
+    if probability:
+        return rank_bins(scores, probability)
+    bins: Array = (order_keys(scores, probability) >> 51) % BINS
+    return bins
+
+
+def class_bins(names: list[str]) -> Array:
+    """The last bin is left for the records themselves."""
+    return np.array([zlib.crc32(name.encode()) % (BINS - 1) for name in names], np.int64)
+
+
+class Tallies:
+    """The rows of every series of a summary."""
+
+    def __init__(self, summary: Summary) -> None:
+        self._tables = summary.tables
+        keys = [table.keys if isinstance(table, Counts) else table.groups for table in self._tables.values()]
+        self.series = np.unique(np.concatenate(keys) >> DETAIL_BITS)
+        self.rows = np.zeros((len(self.series), WIDTH))
+
+    def add(self, places: Array, columns: Array | int, values: Array) -> None:
+        np.add.at(self.rows.reshape(-1), places * WIDTH + columns, values.astype(float))
+
+    def add_share(self, name: str, places: Array, bad: Array, good: Array) -> None:
+        self.add(places, SHARES[name], bad)
+        self.add(places, SHARES[name] + 1, good)
+
+    def add_decisions(self, places: Array, hits: Array, false_alarms: Array, misses: Array) -> None:
+        self.add_share("precision", places, false_alarms, hits)
+        self.add_share("recall", places, misses, hits)
+        self.add_share("f1", places, (false_alarms + misses) / 2, hits)
+
+    def add_classes(self, handle: CountsTable, names: list[str]) -> None:
+        if handle in self._tables:
+            places, codes, counts = self.cells(handle)
+            self.add(places, CLASSES.start + class_bins([names[code] for code in codes.tolist()]), counts[0])
+
+    def add_scores(self, handle: HistogramsTable) -> None:
+        if isinstance(table := self._tables.get(handle), Histograms):
+            places, counts = self._places_of_buckets(table), table.counts.sum(axis=0, dtype=np.int64)
+            self.add(places, SCORES.start + drift_bins(table.low, table.probability), counts)
+            for column, sums in enumerate(_moments(table.low, table.high, counts), MOMENTS.start):
+                self.add(places, column, sums)
+
+    def add_labelled_scores(self, handle: HistogramsTable) -> None:
+        if isinstance(table := self._tables.get(handle), Histograms):
+            places, bins = self._places_of_buckets(table), rank_bins(table.low, table.probability)
+            for columns, counts in zip((NEGATIVES, POSITIVES), table.counts, strict=True):
+                self.add(places, columns.start + bins, counts)
+
+    def has(self, handle: CountsTable) -> bool:
+        return handle in self._tables
+
+    def cells(self, handle: CountsTable) -> tuple[Array, Array, Array]:
+        """For each key of a table: the place of its series, its detail, and its counts."""
+        table = self._tables[handle]
+        assert isinstance(table, Counts)
+        details = table.keys & (1 << DETAIL_BITS) - 1
+        return self.series.searchsorted(table.keys >> DETAIL_BITS), details, table.counts.astype(np.int64)
+
+    def _places_of_buckets(self, table: Histograms) -> Array:
+        return np.repeat(self.series.searchsorted(table.groups >> DETAIL_BITS), np.diff(table.starts))
+
+
+def tally_of_profile(profile: Profile, probability: bool) -> Array:
+    """As far as a reference file tells it."""
+    row = np.zeros(WIDTH)
+    row[PAIRS], row[PREDICTIONS] = profile.pairs, profile.predictions
+    for name in SHARES.keys() & profile.shares.keys():
+        value, trials, _ = profile.shares[name]
+        row[SHARES[name] :][:2] = (1 - value) * trials, value * trials
+    if error := profile.errors.get("mean_absolute_error"):
+        row[ERRORS], row[ERROR_SQUARES] = error.value * error.size, (error.variance + error.value**2) * error.size
+    np.add.at(row[CLASSES], class_bins(list(profile.classes)), list(profile.classes.values()))
+    if scores := profile.scores:
+        np.add.at(row[SCORES], drift_bins(_middles(scores), probability), scores.counts.sum(axis=0))
+        row[MOMENTS] = [sums.sum() for sums in _moments(scores.low, scores.high, scores.counts.sum(axis=0))]
+    if labelled := profile.labelled:
+        for columns, counts in zip((NEGATIVES, POSITIVES), labelled.counts, strict=True):
+            np.add.at(row[columns], rank_bins(_middles(labelled), probability), counts)
+    return row
+
+
+def _middles(buckets: Buckets) -> Array:
+    middles: Array = buckets.low / 2 + buckets.high / 2
+    return middles
+
+
+def _moments(low: Array, high: Array, counts: Array) -> tuple[Array, Array, Array]:
+    values = (low / 2 + high / 2).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+    return counts, counts * values, counts * values**2
