@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEV := .venv/bin
 WORKERS ?= 3
 
-.PHONY: demo test lint test-crash test-flink test-oldest bench docs
+.PHONY: demo test lint test-crash test-flink test-mutants test-oldest bench docs
 
 demo: .venv-demo/installed
 	.venv-demo/bin/streameval demo $(ARGS)
@@ -21,6 +21,11 @@ test-crash: .venv/installed
 
 test-flink: .venv/installed
 	$(DEV)/pytest -m flink tests/flink $(ARGS)
+
+test-mutants: .venv/mutmut-installed
+	rm -rf .cache/mutants
+	OPENBLAS_NUM_THREADS=1 $(DEV)/mutmut run --max-children $(WORKERS) $(ARGS)
+	$(DEV)/mutmut results
 
 test-oldest:
 	$(PYTHON) -m venv --clear .cache/oldest
@@ -42,4 +47,8 @@ docs: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(DEV)/pip install --quiet --disable-pip-version-check -e '.[dev]'
+	touch $@
+
+.venv/mutmut-installed: .venv/installed
+	$(DEV)/pip install --quiet --disable-pip-version-check -e '.[mutants]'
 	touch $@
