@@ -7,10 +7,8 @@ from decimal import Decimal
 from typing import Any, Literal
 from uuid import UUID
 
-import numpy as np
 from msgspec import UNSET
 
-from streameval.core.arrays import Array
 from streameval.core.errors import Rejection
 
 Kind = Literal["name", "number", "time", "structure"]
@@ -86,9 +84,8 @@ def number(value: Any, field: str) -> float:
     return result
 
 
-def number_array(values: list[Any], field: str) -> Array:
-    if set(map(type, values)) == {float}:
-        array: Array = np.array(values) + 0.0
-        if np.isfinite(array).all():
-            return array
-    return np.array([number(value, field) for value in values], float)
+def numbers(values: list[Any], field: str) -> list[float]:
+    """In plain Python, which for one record's numbers is several times faster than numpy."""
+    if set(map(type, values)) == {float} and math.isfinite(sum(values)):
+        return [value + 0.0 for value in values] if 0.0 in values else values
+    return [number(value, field) for value in values]

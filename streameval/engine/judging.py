@@ -26,7 +26,7 @@ from streameval.report.reference import Reference
 from streameval.stats import tally
 from streameval.stats.duels import DUELS, terms_of
 from streameval.stats.summary import PAIRS, PREDICTIONS, WHOLE_SERIES, SeriesName, Summary
-from streameval.stats.tally import Tallies, tally_of_profile
+from streameval.stats.tally import Tallies
 from streameval.store.store import Change, Store
 from streameval.tasks import AnyTask
 from streameval.windows.panes import Panes
@@ -45,7 +45,7 @@ def standards_of(config: MonitorConfig, task: AnyTask, reference: Reference | No
     @cache
     def reference_of(model: str) -> Array | None:
         profile = reference.of(model) if reference else None
-        return tally_of_profile(profile, task.meaning().get("score_type") == "probability") if profile else None
+        return task.tally_of(profile) if profile else None
 
     signals, overall = ([SIGNALS[name] for name in names] for names in (task.signals, task.overall_signals))
     return Standards(config, signals, overall, reference_of)

@@ -17,7 +17,7 @@ from streameval.stats.duels import duel_tables
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.summary import SeriesSummary, Tables
-from streameval.stats.tally import Tallies
+from streameval.stats.tally import Tallies, tally_of_profile
 from streameval.tasks.classes.codes import Classes
 
 ConfigT = TypeVar("ConfigT", bound=MonitorConfig)
@@ -82,6 +82,10 @@ class Task(ABC, Generic[ConfigT]):
     @abstractmethod
     def tally(self, tallies: Tallies) -> None:
         """Fill in the judge's sums from a summary, which may hold only some of the tables."""
+
+    def tally_of(self, profile: Profile) -> Array:
+        """The judge's sums, as far as a reference file tells them."""
+        return tally_of_profile(profile, self.meaning().get("score_type") == "probability")
 
     def losses(self, predictions: Column, labels: Column) -> Array | None:
         """How wrong each pair is, for comparing two models on the same ids. None if the task has no such figure."""

@@ -114,7 +114,7 @@ class Binary(Task[BinaryConfig]):
             raise Rejection("is missing, and so is `prediction`", "score", "missing_field")
         score = np.nan
         if not absent(raw_score):
-            score = float(self.config.read_scores(np.array(number(raw_score, "score")), "score"))
+            (score,) = self.config.read_scores([number(raw_score, "score")], "score")
         return np.array(
             (score, _UNSTATED if absent(stated) else self._side(stated, "prediction")), _PREDICTION
         ).tobytes()

@@ -1,6 +1,7 @@
 """A model that predicts a number or a vector."""
 
 import math
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
@@ -19,9 +20,9 @@ from streameval.core.columns import (
     unpack,
 )
 from streameval.core.config import MonitorConfig
-from streameval.core.errors import Rejection
+from streameval.core.errors import Reason, Rejection
 from streameval.core.metrics import Sample
-from streameval.core.values import Kind, absent, number, number_array
+from streameval.core.values import Kind, absent, numbers
 from streameval.stats import tally
 from streameval.stats.counts import Counts
 from streameval.stats.intervals import Mean
@@ -176,17 +177,13 @@ class Regression(Task[MonitorConfig]):
 
 
 def _read(value: Any, field: str) -> bytes:
-    if not isinstance(value, list):
-        vector = np.array([number(value, field)], _VALUE)
-    elif 0 < len(value) <= _MAX_DIMENSIONS:
-        vector = number_array(value, field).astype(_VALUE)
-    else:
-        raise Rejection(
-            f"should have from 1 to {_MAX_DIMENSIONS} numbers", field, "too_large" if value else "bad_value"
-        )
-    if np.abs(vector).max() > _LARGEST:
+    if isinstance(value, list) and not 0 < len(value) <= _MAX_DIMENSIONS:
+        reason: Reason = "too_large" if value else "bad_value"
+        raise Rejection(f"should have from 1 to {_MAX_DIMENSIONS} numbers", field, reason)
+    vector = numbers(value if isinstance(value, list) else [value], field)
+    if max(map(abs, vector)) > _LARGEST:
         raise Rejection(f"is beyond ±{_LARGEST:g}", field)
-    return vector.tobytes()
+    return struct.pack(f"<{len(vector)}d", *vector)
 
 
 def _sums(rows: Rows, which: Array | int, terms: Array) -> Counts:

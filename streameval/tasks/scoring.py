@@ -1,6 +1,7 @@
 """What the tasks with scores share: their scale, their losses, and the figures of a ranking."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -50,11 +51,17 @@ class ScoredConfig(MonitorConfig, kw_only=True):
         """What a float32 has moved just past 0 or 1 is put back."""
         return scores.clip(0.0, 1.0) if self.probability else scores
 
-    def read_scores(self, scores: Array, field: str) -> Array:
+    def read_scores(self, scores: list[float], field: str) -> list[float]:
         """From finite numbers."""
-        if not self.is_in_scale(scores).all():
+        if not self._may_be_rounded(scores):
+            return scores
+        if not self.is_in_scale(np.array(scores)).all():
             raise Rejection("is outside [0, 1]; for logits or other scales set `score_type: raw`", field)
-        return self.without_rounding(scores)
+        mended: list[float] = self.without_rounding(np.array(scores)).tolist()
+        return mended
+
+    def _may_be_rounded(self, scores: list[float]) -> bool:
+        return self.probability and bool(scores) and not 0 <= min(scores) <= max(scores) <= 1
 
 
 class ThresholdConfig(ScoredConfig, kw_only=True):
@@ -73,7 +80,7 @@ class ThresholdConfig(ScoredConfig, kw_only=True):
 
     @property
     def cut_as_float32(self) -> float:
-        return float(np.float32(self.cut)) if 1e-37 < abs(self.cut) < 1e38 else self.cut
+        return _as_float32(self.cut)
 
     def without_rounding(self, scores: Array) -> Array:
         """Also, a float32 0.7 is a little less than 0.7, and must still meet that threshold."""
@@ -81,6 +88,14 @@ class ThresholdConfig(ScoredConfig, kw_only=True):
         if self.cut_as_float32 < self.cut:
             return np.where(scores == self.cut_as_float32, self.cut, scores)
         return scores
+
+    def _may_be_rounded(self, scores: list[float]) -> bool:
+        return super()._may_be_rounded(scores) or self.cut_as_float32 in scores
+
+
+@cache
+def _as_float32(value: float) -> float:
+    return float(np.float32(value)) if 1e-37 < abs(value) < 1e38 else value
 
 
 def loss_tables(rows: Rows, squared_errors: Array, log_losses: Array) -> Tables:

@@ -63,7 +63,7 @@ def plain_pairing(rules, ids, settled_to):
 def test_a_prediction_pairs_with_the_labels_within_its_wait(most_labels, by_prediction, default_label):
     rules, ids = Rules(WAIT, 5, by_prediction, default_label), drawn(0, most_labels)
     pairing = rules.pairing(entries_of(ids), 7)
-    found = [(time if is_paired else None, *labels) for is_paired, time, *labels in zip(*pairing, strict=True)]
+    found = [(time if is_paired else None, *labels) for is_paired, time, _, *labels in zip(*pairing, strict=True)]
     assert found == list(plain_pairing(rules, ids, 7))
 
 

@@ -32,7 +32,7 @@ def detector(**keys):
 def pairs_of(task, images):
     predictions = pa.array([task.read_prediction(detections) for detections, _ in images], pa.binary())
     labels = pa.array([task.read_label(objects) for _, objects in images], pa.binary())
-    return Pairs(None, np.zeros(len(images)), None, None, None, predictions, labels, None, {})
+    return Pairs(None, np.zeros(len(images)), None, None, None, None, predictions, labels, None, {})
 
 
 def tables_of(task, images, rows=None):

@@ -1,5 +1,6 @@
 """What the tasks with many classes share: reading their scores, and figures for each class and their means."""
 
+import struct
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from streameval.core.arrays import Array
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Metric, Sample
 from streameval.core.snapshot import Notice
-from streameval.core.values import kind_of, names_meant_by, number_array, tidy
+from streameval.core.values import kind_of, names_meant_by, numbers, tidy
 from streameval.stats.confusion import Confusion
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Buckets
@@ -40,8 +41,19 @@ def check_classes(classes: list[str], max_classes: int) -> None:
         raise ValueError(f"`classes` has more than max_classes ({max_classes}); raise that limit")
 
 
+class Scores(NamedTuple):
+    codes: list[int]
+    values: list[float]
+
+    def packed(self) -> bytes:
+        """As an array of `SCORE`."""
+        items: list[float] = [0] * (2 * len(self.codes))
+        items[::2], items[1::2] = self.codes, self.values
+        return struct.pack("<" + "hd" * len(self.codes), *items)
+
+
 class ScoreReader:
-    """`scores`, as a mapping or as a list in the order of `classes`, to a packed array of SCORE."""
+    """`scores`, as a mapping or as a list in the order of `classes`."""
 
     def __init__(self, config: scoring.ScoredConfig, listed: list[str], classes: Classes) -> None:
         self._config = config
@@ -50,22 +62,21 @@ class ScoreReader:
         self._last_names: list[Any] = []
         self._last_codes: list[int] = []
 
-    def read(self, value: Any) -> Array:
+    def read(self, value: Any) -> Scores:
         if isinstance(value, list):
             if value and len(value) != len(self.listed_codes):
                 raise Rejection(f"is a list of {len(value)}, but `classes` names {len(self.listed_codes)}", "scores")
         elif not isinstance(value, dict):
             raise Rejection(f"should map classes to scores, or be a list, but is {kind_of(value)}", "scores")
-        packed = np.empty(len(value), SCORE)
         if not value:
-            return packed
-        scores = number_array(value if isinstance(value, list) else list(value.values()), "scores")
-        packed["score"] = self._config.read_scores(scores, "scores")
-        packed["code"] = self.listed_codes if isinstance(value, list) else self._codes(list(value))
-        return packed
+            return Scores([], [])
+        scores = self._config.read_scores(
+            numbers(value if isinstance(value, list) else [*value.values()], "scores"), "scores"
+        )
+        return Scores(self.listed_codes if isinstance(value, list) else self._codes(list(value)), scores)
 
     def _codes(self, names: list[Any]) -> list[int]:
-        if names != self._last_names or max(self._last_codes) > self._classes.shown:
+        if names != self._last_names or len(self._classes.codes) > self._classes.shown + 1:
             classes = self._classes.read(names, "scores", self._config)
             if len(set(classes)) < len(classes):
                 raise Rejection("names one class twice, in two spellings", "scores")

@@ -59,18 +59,16 @@ class Multiclass(Task[MulticlassConfig]):
         raw_scores, stated = values
         stated_class = [] if absent(stated) else self.classes.read([stated], "prediction", self.config)
         scores = self._scores.read({} if absent(raw_scores) else raw_scores)
-        if len(scores) > 1:
-            self._note_total(float(scores["score"].sum()), is_complete=len(scores) >= self.classes.size - 1)
-        if stated_class:
-            (code,) = self.classes.codes_of(stated_class)
-            if len(scores) > 1:
-                self.signs["stated"] += 1
-                self.signs["not best"] += not (scores["score"][scores["code"] == code] == scores["score"].max()).any()
-        elif len(scores):
-            code = int(scores["code"][scores["score"].argmax()])
-        else:
+        if not (stated_class or scores.codes):
             raise Rejection("is missing or empty, and there is no `prediction`", "scores", "missing_field")
-        return np.array((code, 0), many.SCORE).tobytes() + scores.tobytes()
+        best = max(scores.values, default=0.0)
+        (code,) = self.classes.codes_of(stated_class) if stated_class else [scores.codes[scores.values.index(best)]]
+        if len(scores.codes) > 1:
+            self._note_total(sum(scores.values), is_complete=len(scores.codes) >= self.classes.size - 1)
+        if len(scores.codes) > 1 and stated_class:
+            self.signs["stated"] += 1
+            self.signs["not best"] += code not in scores.codes or scores.values[scores.codes.index(code)] < best
+        return many.Scores([code, *scores.codes], [0.0, *scores.values]).packed()
 
     def read_label(self, value: Any) -> bytes:
         return self.classes.code(value, "label", self.config).to_bytes(CODE.itemsize, "little")

@@ -1,5 +1,6 @@
 """A classifier that picks any number of many classes."""
 
+import struct
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -55,7 +56,7 @@ class Multilabel(Task[MultilabelConfig]):
     def read_prediction(self, *values: Any) -> bytes:
         if absent(values[0]):
             raise Rejection("is missing", "scores", "missing_field")
-        return self._scores.read(values[0]).tobytes()
+        return self._scores.read(values[0]).packed()
 
     def read_label(self, value: Any) -> bytes:
         if not isinstance(value, list):
@@ -64,7 +65,7 @@ class Multilabel(Task[MultilabelConfig]):
         if len(value) == len(listed) > 2 and all(item in (0, 1) for item in value):
             raise Rejection("looks like a row of 0/1 flags; send the names of the classes that apply", "label")
         codes = self.classes.codes_of(self.classes.read(value, "label", self.config), are_labels=True)
-        return np.array(sorted(set(codes)), CODE).tobytes()
+        return struct.pack(f"<{len(set(codes))}h", *sorted(set(codes)))
 
     def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
         scores, owners = unpack(predictions.payload, many.SCORE)

@@ -1,6 +1,8 @@
 """Reading an image's detections and objects into packed arrays."""
 
+import math
 from collections import Counter
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -61,12 +63,12 @@ class BoxReader:
     def detections(self, value: Any) -> bytes:
         """By class and falling score."""
         items, packed = self._read(value, list[_Detection], DETECTION, "detections")
-        scores = np.array([item.score for item in items])
-        if not np.isfinite(scores).all():
+        scores = [item.score for item in items]
+        if not all(map(math.isfinite, scores)):
             raise Rejection("has a score that is not finite", "detections")
         packed["score"] = self._config.read_scores(scores, "detections")
         packed["code"] = self._codes(items, "detections")
-        return packed[np.lexsort((-scores, packed["code"]))].tobytes()
+        return packed[np.lexsort((-packed["score"], packed["code"]))].tobytes()
 
     def objects(self, value: Any) -> bytes:
         items, packed = self._read(value, list[_Object], OBJECT, "objects")
@@ -82,7 +84,7 @@ class BoxReader:
         if isinstance(value, list) and len(value) > self._config.max_boxes:
             raise Rejection(f"has more than max_boxes ({self._config.max_boxes})", field, "too_large")
         items = _typed(value, kind, field)
-        boxes = np.array([item.bbox for item in items]).reshape(-1, 4)
+        boxes = np.fromiter(chain.from_iterable([item.bbox for item in items]), float).reshape(-1, 4)
         largest = float(np.abs(boxes).max(initial=0))
         if not largest <= _LARGEST_COORDINATE:
             raise Rejection("has a box that is not finite, or is beyond ±1e9", field)
@@ -100,6 +102,9 @@ class BoxReader:
 
     def _codes(self, items: list[Any], field: str) -> list[int]:
         given = [item.name for item in items]
+        known: list[Any] = list(map(self._classes.codes.get, given))
+        if None not in known and max(known, default=0) <= self._classes.shown:
+            return known
         distinct = list(dict.fromkeys(given))
         codes = self._classes.codes_of(self._classes.read(distinct, field, self._config), field == "objects")
         return list(map(dict(zip(distinct, codes, strict=True)).__getitem__, given))

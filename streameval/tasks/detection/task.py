@@ -117,6 +117,11 @@ class Detection(Task[DetectionConfig]):
             places, details, (objects, *_) = tallies.cells(matching.RECALLED)
             tallies.add_decisions(places, 0 * objects, 0 * objects, objects * (details < detail(1)))
 
+    def tally_of(self, profile: Profile) -> Array:
+        row = super().tally_of(profile)
+        row[tally.CLASSES.stop - 1] = profile.predictions
+        return row
+
     def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
         predicted = {code % (1 << CLASS_BITS) for code in self._histograms(summary).groups.tolist()}
         yield from many.class_notices(
