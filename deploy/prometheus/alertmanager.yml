@@ -19,7 +19,7 @@ route:
 
 inhibit_rules:
   # A broken model fails several checks. Only the first of these that fires is sent:
-  # precision, recall, AUC, accuracy or error, a floor or ceiling, drift.
+  # precision, recall, AUC, accuracy or error, a worse challenger, a floor or ceiling, drift.
   - source_matchers: [alertname = StreamevalPrecisionDrop]
     target_matchers: ['alertname =~ "Streameval(Recall|Auc|Accuracy)Drop"']
     equal: [monitor, model]
@@ -28,6 +28,9 @@ inhibit_rules:
     equal: [monitor, model]
   - source_matchers: [alertname = StreamevalAucDrop]
     target_matchers: [alertname = StreamevalAccuracyDrop]
+    equal: [monitor, model]
+  - source_matchers: ['alertname =~ "Streameval((Precision|Recall|Auc|Accuracy)Drop|ErrorRise)"']
+    target_matchers: [alertname = StreamevalChallengerWorse]
     equal: [monitor, model]
   - source_matchers: ['alertname =~ "Streameval((Precision|Recall|Auc|Accuracy)Drop|ErrorRise|ChallengerWorse)"']
     target_matchers: ['alertname =~ "Streameval(BelowFloor|AboveCeiling|PredictionDrift)"']

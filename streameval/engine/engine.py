@@ -74,7 +74,7 @@ class Engine:
             window.clear()
         self._panes.advance(state.now)
         if judging:
-            judging.restore(edit)
+            judging.restore(self._panes, edit)
             filler.on_records = judging.count
         filler.restore(self._panes, edit)
         was_older = state.version < formats.VERSION

@@ -24,8 +24,9 @@ from streameval.judge.signals import SIGNALS
 from streameval.report.notices import unseen_slices
 from streameval.report.reference import Reference
 from streameval.stats import tally
+from streameval.stats.counts import Counts
 from streameval.stats.duels import DUELS, terms_of
-from streameval.stats.summary import PAIRS, PREDICTIONS, WHOLE_SERIES, SeriesName, Summary
+from streameval.stats.summary import DETAIL_BITS, PAIRS, PREDICTIONS, WHOLE_SERIES, SeriesName, Summary
 from streameval.stats.tally import Tallies
 from streameval.store.store import Change, Store
 from streameval.tasks import AnyTask
@@ -79,11 +80,20 @@ class Judging:
             by_length[window.length] = window
         self.windows = list(by_length.values())
 
-    def restore(self, edit: Edit) -> None:
+    def restore(self, panes: Panes, edit: Edit) -> None:
         judge, limits = (
             self._judge,
             {LIMIT + name for name in self._config.alerts.floors | self._config.alerts.ceilings},
         )
+        is_first_start = judge.judged_to is None
+        if is_first_start and panes.now > NEVER and not judge.pasts:  # so a correction takes back nothing that it lacks
+            judge.learning_since = int(panes.now // TICK) + 1
+        for window in panes.windows:
+            coarse = next(one for one in self.windows if one.length == coarse_window(window.length).length)
+            if (is_first_start and not coarse.panes()) or (
+                coarse.has_slices and _has_slices(window) > _has_slices(coarse)
+            ):
+                _copy_panes(window, coarse, panes.now)
         if judge.judged_to is not None:
             self._move_windows(judge.judged_to * TICK)
             judge.book.close_all(
@@ -106,8 +116,11 @@ class Judging:
             places, details, counts = tallies.cells(DUELS)
             terms, values = terms_of(details, counts)
             tallies.add(places, tally.DUELS.start + terms, values)
+        known_series = len(self._judge.pasts)
         for series, row in zip(tallies.series.tolist(), tallies.rows, strict=True):
             self._judge.add(int(time // TICK), name_of(series), row)
+        if len(self._judge.pasts) > known_series:
+            self._verdict = None
         self._is_changed = True
 
     def count(self, what: str, times: Array, each: int = 1) -> None:
@@ -201,3 +214,21 @@ class Judging:
             yield from self._task.notices(summary.series(series), LEAST_FOR_A_NOTICE)
         pairs = sum(summary.series(series).total(PAIRS) for series in panes.index.latest if series < WHOLE_SERIES)
         yield from unseen_slices(self._config, panes.index.names().values()) if pairs >= LEAST_FOR_A_NOTICE else ()
+
+
+def _has_slices(window: Window) -> bool:
+    tables = (summary.tables.get(PAIRS) for _, summary in window.panes())
+    return any(
+        isinstance(table, Counts) and table.keys.max(initial=0) >> DETAIL_BITS >= WHOLE_SERIES for table in tables
+    )
+
+
+def _copy_panes(window: Window, coarse: Window, now: Micros) -> None:
+    """For what was counted before there was a judge, or before there were limits for the slices to meet."""
+    coarse.clear()
+    for pane, summary in window.panes():
+        time = pane * window.pane_width if window.is_timed else now
+        if time > NEVER:
+            coarse.add(
+                int(time // coarse.pane_width), summary if coarse.has_slices else summary.between(0, WHOLE_SERIES)
+            )

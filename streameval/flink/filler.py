@@ -30,7 +30,7 @@ _DELAY_NAMES = [f"delay/{edge}" for edge in (*DELAY_BUCKETS, "inf")]
 _COUNTER_NAMES = {f"{stream}/{name}" for stream in STREAMS for name in (*OUTCOMES, *REASONS, "correction")}
 _UNKNOWN_TO_SQL = (m.WAITING_RECORDS, m.UNMATCHED, m.LATE_RECORDS)
 _CELLS_PER_STEP = 50_000
-_SIGNS_OF_LIFE = {PREDICTION_CELL: "predictions", PAIR_CELL: "labels"}
+_SIGNS_OF_LIFE = {PREDICTION_CELL: ("predictions",), PAIR_CELL: ("labels", "matches")}
 
 
 class Counted(Filler):
@@ -155,8 +155,8 @@ class Counted(Filler):
             tables[pane, kind].append((series, *details.T, amounts[:, 0], amounts[:, 1:]))
         for (pane, kind), parts in tables.items():
             changes = Changes(*map(np.concatenate, zip(*parts, strict=True)))
-            if kind in _SIGNS_OF_LIFE:  # in a catch-up, only the cells tell when the streams flowed
-                self.on_records(_SIGNS_OF_LIFE[kind], np.array([pane * SECOND]))
+            for what in _SIGNS_OF_LIFE.get(kind, ()):  # in a catch-up, only the cells tell when the streams flowed
+                self.on_records(what, np.array([pane * SECOND]))
             panes.add_summary(pane * SECOND, Summary(self._layout.counting.summarise(kind, changes)))
 
 

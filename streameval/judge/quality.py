@@ -10,11 +10,10 @@ from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
 from streameval.core.findings import TICK, Kind
 from streameval.judge.book import Book, Topic, topic_of
-from streameval.judge.past import DAY, DAYS_LEARNT, HORIZONS, LEAST_BAR, LEAST_DAYS, Past, Stretch, Usual, bars_of
+from streameval.judge.past import DAY, DAYS_LEARNT, HORIZONS, HOUR, LEAST_BAR, LEAST_DAYS, Past, Stretch, Usual, bars_of
 from streameval.judge.signals import DRIFT, Readings, Signal, read
 from streameval.judge.watch import GROSS_BAR, Watch
 from streameval.stats import tally
-from streameval.stats.intervals import Z_PROOF
 from streameval.stats.paired import correlation
 from streameval.stats.summary import SeriesName
 
@@ -28,8 +27,11 @@ _LEAST_SLICE_DROP = 0.05
 _SHARED = 1.5
 """A slice merely shares in its model's fall unless its own is over this many times as large."""
 _DAYS_AS_HEIR = 7
+_Z_BEYOND_LEAST = 2.5
+"""A rival must be surely better, and this many standard errors better than by `least_drop`."""
 
 Measure = Callable[[Array, Array], Readings]
+Barring = Callable[[Array], Array]
 
 
 class Standards(NamedTuple):
@@ -81,8 +83,11 @@ class Sitting:
     def judge(self, model: str, slices: list[SeriesName]) -> None:
         series = SeriesName(model)
         stretch = self._stretch(series)
-        self._follow_rival(series, stretch)
-        of_model = {watch: self._follow(watch, series, stretch, None) for watch in WATCHES}
+        is_left_to_rival = self._follow_rival(series, stretch)
+        of_model = {
+            QUALITY: self._follow(QUALITY, series, stretch, None, is_left_to_rival),
+            PREDICTIONS: self._follow(PREDICTIONS, series, stretch, None),
+        }
         for one in slices:
             own = self._stretch(one)
             for watch in WATCHES:
@@ -91,7 +96,14 @@ class Sitting:
     def _stretch(self, series: SeriesName) -> Stretch:
         return Stretch(self._pasts[series], int(self._ends[0]) - DAY, int(self._ends[-1]))
 
-    def _follow(self, watch: str, series: SeriesName, stretch: Stretch, of_model: Measure | None) -> Measure:
+    def _follow(
+        self,
+        watch: str,
+        series: SeriesName,
+        stretch: Stretch,
+        of_model: Measure | None,
+        is_barred: Barring | None = None,
+    ) -> Measure:
         """Gives what the slices of this series should allow for."""
         past, topic, is_quality = self._pasts[series], topic_of(watch, series), watch == QUALITY
         signals = self._standards.signals if is_quality else [DRIFT]
@@ -134,17 +146,21 @@ class Sitting:
         following = Watch(topic, kind, signals, stretch, past.first_tick, measure, bars, least)
         following.on_readings = note_peaks if usual and usual.is_sound else None
         following.baseline_at = None if usual or reference is not None else earlier
-        following.is_barred = partial(self._is_open, topic_of(RIVAL, series)) if kind == "drop" else None
+        following.is_barred = is_barred
         following.follow(self._book, self._ends)
         return _remembered(flat)
 
-    def _follow_rival(self, series: SeriesName, stretch: Stretch) -> None:
-        """Two models at one time meet the same habits, so no bar need be learnt."""
+    def _follow_rival(self, series: SeriesName, stretch: Stretch) -> Barring | None:
+        """Two models at one time meet the same habits, so no bar need be learnt.
+
+        Gives the ticks at which this comparison stands in for the one with its past, so that one fault pages once.
+        """
         past, champion, topic = self._pasts[series], self._standards.config.champion, topic_of(RIVAL, series)
-        is_new = self._today < past.first_tick // DAY + _DAYS_AS_HEIR or self._book.open_case(topic)
-        rival = champion or (past.heir_of if is_new else None)
+        is_new = past.heir_of is not None and self._today < past.first_tick // DAY + _DAYS_AS_HEIR
+        rival = champion or (past.heir_of if is_new or self._book.open_case(topic) else None)
         if rival is None or rival == series.model or SeriesName(rival) not in self._pasts:
-            return self._book.close(topic, int(self._ends[0]) * TICK)
+            self._book.close(topic, int(self._ends[0]) * TICK)
+            return None
         signals, theirs, least = (
             self._standards.overall_signals,
             self._stretch(SeriesName(rival)),
@@ -157,17 +173,23 @@ class Sitting:
             # The losses of the ids that both scored rise and fall together, so their difference is surer.
             alike = correlation(ours[..., tally.DUELS], ours[..., tally.PAIRS], others[..., tally.PAIRS])
             z = readings.z / np.stack([np.sqrt(1 - alike * (one.metric != "roc_auc")) for one in signals])
-            beyond_least = 1 - least / np.maximum(readings.effect, least + 1e-12)
-            return readings._replace(z=np.minimum(z, z * beyond_least * LEAST_BAR / Z_PROOF))
+            z_beyond_least = z * (1 - least / np.maximum(readings.effect, least + 1e-12))
+            return readings._replace(z=np.minimum(z, z_beyond_least + LEAST_BAR - _Z_BEYOND_LEAST))
 
         bars = np.full((len(signals), len(HORIZONS)), LEAST_BAR)
         kind: Kind = "challenger_worse" if champion else "drop"
         watch = Watch(
             topic, kind, signals, stretch, past.first_tick, measure, bars, np.full(len(signals), least), rival
         )
-        watch.is_barred = partial(self._is_open, topic_of(QUALITY, series))
+
+        def is_beside_rival(ends: Array) -> Array:
+            ours, others = (one.between(ends - HOUR, ends)[:, tally.PAIRS] for one in (stretch, theirs))
+            is_beside: Array = (2 * others >= ours) & is_new
+            return is_beside
+
+        watch.is_barred = None if champion else lambda ends: ~is_beside_rival(ends)
         watch.follow(self._book, self._ends)
-        return None
+        return lambda ends: is_beside_rival(ends) | self._is_open(topic, ends)
 
     def _least(self, is_quality: bool, is_slice: bool) -> float:
         if not is_quality:
@@ -183,7 +205,6 @@ class Sitting:
         return earlier
 
     def _is_open(self, topic: Topic, ends: Array) -> Array:
-        """So that one fault of a model pages once."""
         is_open = np.zeros(len(ends), bool)
         for finding in (case.finding for case in self._book.cases if case.topic == topic):
             is_open |= (finding.start <= ends * TICK) & (ends * TICK < (finding.end or np.inf))

@@ -33,7 +33,7 @@ def silent(stream, job="eval"):
     return alert("StreamSilent", job=job, monitor="fraud", stream=stream)
 
 
-RANKED = ["PrecisionDrop", "RecallDrop", "AucDrop", "AccuracyDrop", "BelowFloor", "PredictionDrift"]
+RANKED = ["PrecisionDrop", "RecallDrop", "AucDrop", "AccuracyDrop", "ChallengerWorse", "BelowFloor", "PredictionDrift"]
 BEHIND = alert("FallingBehind", job="eval", monitor="fraud")
 CAUSES_AND_SYMPTOMS = [
     *(of_model(*RANKED[first:]) for first in range(len(RANKED) - 1)),

@@ -164,3 +164,11 @@ def test_it_judges_the_counts_of_flink():
     assert [(one.metric, one.before, one.now) for one in engine.report().verdict.findings if one.model] == [
         ("precision", pytest.approx(0.9), pytest.approx(0.3))
     ]
+
+
+def test_floors_hold_at_once_for_what_was_counted_before_there_were_any():
+    keys = {"slices": ["site"], "windows": ["1h"]}
+    for before in (Driven(**keys), Driven(judges=True, **keys)):
+        play(before, range(6), lambda n: n % 20 == 0, site=lambda n: "bad" if n % 20 < 2 else "good")
+        after = before.restarted(judges=True, alerts={"floors": {"accuracy": 0.75}}).advance(T0 + 9 * TICK + 20)
+        assert [one[:3] for one in listed(after)] == [("slice_drop", "accuracy", "bad")]
