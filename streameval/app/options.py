@@ -69,11 +69,11 @@ def whole_ticks(every: str) -> Micros:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[float], None]]:
-    """Takes the share that is done. It shows on a terminal only, and only once the work has taken a moment."""
+    """Takes the share that is done. It shows on a terminal only, and leaves no trace."""
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False) as progress:
-        bar = progress.add_task("working", total=1, visible=False)
-        yield lambda share: progress.update(bar, completed=share, visible=(progress.tasks[bar].elapsed or 0) > 0.3)
+        bar = progress.add_task("reading", total=1)
+        yield lambda share: progress.update(bar, completed=share)
 
 
 def load(path: Path, faults: Faults | None = None) -> Config:

@@ -39,7 +39,7 @@ def test_a_record_from_a_wrong_clock_does_not_move_its_partition(broker, client)
 
     def with_more_to_read():
         connected = connect()
-        connected.offsets = lambda partitions, at: dict.fromkeys(partitions, 1000 if at == "end" else 0)
+        connected.offsets = lambda partitions, at: dict.fromkeys(partitions, 0 if at == "start" else 1000)
         return connected
 
     with closing(Reader("m", with_more_to_read, [topic], {}, "start")) as reader:

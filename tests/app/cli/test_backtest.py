@@ -65,7 +65,7 @@ def test_it_finds_what_the_benchmarks_judge_finds(traffic, tmp_path):
 
 
 def test_the_daemon_finds_the_same_through_a_broker_and_a_kill(traffic, broker, daemon, tmp_path):
-    start = (time.time() // DAY - DAYS) * DAY
+    start = START + (time.time() - START - DAYS * DAY) // (7 * DAY) * 7 * DAY  # a Monday, as the traffic takes it to be
     tables, topics = columns_of(traffic, start), {"predictions": broker.topic(2), "labels": broker.topic(2)}
     flags = ("--format=json", "--set=slices=region", "--set=alerts.floors.recall=0.3")
     expected = json.loads(backtest(tmp_path, tables, *flags))
@@ -81,10 +81,12 @@ def test_the_daemon_finds_the_same_through_a_broker_and_a_kill(traffic, broker, 
     running = daemon(monitor)
     running.until(lambda: running.status("/-/ready") == 200, timeout=300)
     last = expected["history"][-1]["time"]
-    found = [one for one in running.json("/api/v1/findings")["findings"] if one["start"] < last]
-    assert comparable(
-        [one | {"end": one["end"] if (one["end"] or last) < last else None} for one in found]
-    ) == comparable(expected["findings"])
+
+    def as_of_then(findings):
+        return [one | {"end": min(one["end"] or last, last)} for one in findings if one["start"] < last]
+
+    found = as_of_then(running.json("/api/v1/findings")["findings"])
+    assert comparable(found) == comparable(as_of_then(expected["findings"]))
     assert {one["kind"] for one in found} >= {"drop", "past_limit", "slice_drop"}
     history = running.json("/api/v1/monitors/m/history")["history"]
     assert [one["time"] for one in history[: len(expected["history"])]] == [one["time"] for one in expected["history"]]
