@@ -1,19 +1,25 @@
 """Judging floors and ceilings, on the figures of the monitor's own windows."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from streameval.core.alerts_config import AlertsConfig
+from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import as_rejection
 from streameval.core.findings import Finding
+from streameval.core.metrics import Figures
 from streameval.core.times import DAY, HOUR, TICK, Micros
 from streameval.judge import wording
 from streameval.judge.book import Book, Case, Subject, subject_of
 from streameval.stats.intervals import Mean, Share
 from streameval.stats.profile import Profile
-from streameval.stats.summary import SeriesName, SeriesSummary
+from streameval.stats.summary import SeriesName, SeriesSummary, Summary
 from streameval.timeline.view import Layer, Sums
 
 LIMIT = "limit "
@@ -21,13 +27,28 @@ LIMIT = "limit "
 _TICKS_BETWEEN_SLICES = 3
 _FROM_HISTOGRAMS = {"roc_auc", "average_precision", "mean_average_precision"}
 _STRIDES = (TICK, 3 * TICK, HOUR, 6 * HOUR, DAY)
-"""A window's start moves in the shortest of these that is a 24th of it, so that its sums seldom need merging anew."""
+"""A window's start moves in the shortest of these that is a 24th of it, so that its sums seldom need merging anew.
+Its end moves in the same steps, but at least hourly."""
 
 log = logging.getLogger(__name__)
 
 
 class Profiling(Protocol):
+    def figures(self, summary: Summary, series: Array) -> Iterable[Figures]: ...
+
     def profile(self, summary: SeriesSummary) -> Profile: ...
+
+
+class _Window:
+    """A window at one tick. Its series are some of a summary's rows."""
+
+    def __init__(self, summary: Summary, is_own: Array, looks_past: Array) -> None:
+        self._summary, self._is_own = summary, is_own
+        self.in_doubt = {summary.names[at] for at in summary.name_of[is_own & looks_past].tolist()}
+
+    @cached_property
+    def total(self) -> Summary:
+        return self._summary.only(self._is_own)
 
 
 class Limits:
@@ -36,10 +57,8 @@ class Limits:
         limited = {name for model in ("", *config.models) for name in config.alerts_of(model).limits}
         self._windows = config.windows_in_ticks if limited else {}
         self.lengths = list(self._windows.values())
-        fields, by_rank = ("", *config.slices), bool(limited & _FROM_HISTOGRAMS)
-        self._sums = {
-            name: Sums(lambda name: name.slice_by in fields, has_histograms=by_rank) for name in self._windows
-        }
+        self._fields, self._by_rank = ("", *config.slices), bool(limited & _FROM_HISTOGRAMS)
+        self._sums = {name: Sums(self._is_wanted, self._by_rank) for name in self._windows}
 
     def __bool__(self) -> bool:
         return bool(self._windows)
@@ -53,24 +72,66 @@ class Limits:
 
     def judge(self, counts: Layer, ticks: range) -> None:
         try:
+            windows = {name: self._at_each(ticks, name, counts) for name in self._windows}
             for tick in ticks if self else ():
-                self._judge_at(counts, tick)
+                self._judge_at(tick, {name: own[tick] for name, own in windows.items()})
         except Exception as error:  # raised, it would stop the monitor at every start
             log.error("%s: limits are not judged: the windows' counts %s", self._config.name, as_rejection(error).cause)
 
-    def _judge_at(self, counts: Layer, tick: int) -> None:
-        time, totals = tick * TICK, {}
-        for name, length in self._windows.items():
-            stride = next((one for one in _STRIDES if length <= 24 * one), DAY)
-            totals[name] = self._sums[name].total(counts, [((time - length) // stride * stride, time)])
+    def _judge_at(self, tick: int, windows: dict[str, _Window]) -> None:
         in_trouble = (case.subject.series for case in self._book.open_cases() if case.subject.watch.startswith(LIMIT))
-        for series in sorted({*in_trouble, *(name for total in totals.values() for name in total.names)}):
+        for series in sorted({*in_trouble, *(name for window in windows.values() for name in window.in_doubt)}):
             if not series.slice_by or tick % _TICKS_BETWEEN_SLICES == 0:
-                parts = {name: total.named(series) for name, total in totals.items()}
                 profiles = {
-                    name: (self._windows[name], self._task.profile(one)) for name, one in parts.items() if one.pairs
+                    name: (self._windows[name], self._task.profile(part))
+                    for name, window in windows.items()
+                    if (part := window.total.named(series)).pairs
                 }
-                judge_limits(self._book, self._config.alerts_of(series.model), series, profiles, time)
+                judge_limits(self._book, self._config.alerts_of(series.model), series, profiles, tick * TICK)
+
+    def _at_each(self, ticks: range, name: str, counts: Layer) -> dict[int, _Window]:
+        length = self._windows[name]
+        stride = next((one for one in _STRIDES if length <= 24 * one), DAY)
+        if stride == TICK:
+            sums = self._sliding_sums(counts, length, ticks)
+            looks_past, stops = self._looks_past(sums), sums.spans[:, 1] / TICK
+            return {tick: _Window(sums, stops == tick, looks_past) for tick in ticks}
+        windows, every = {}, int(min(stride, HOUR) // TICK)
+        for tick in range(ticks.start // every * every, ticks.stop, every):
+            total = self._sums[name].total(counts, [((tick * TICK - length) // stride * stride, tick * TICK)])
+            window = _Window(total, np.ones(len(total), bool), self._looks_past(total))
+            windows |= dict.fromkeys(range(tick, tick + every), window)
+        return windows
+
+    def _sliding_sums(self, counts: Layer, length: Micros, ticks: range) -> Summary:
+        """Each tick's window, under the span of that tick. One merge for all of them is far quicker than one each."""
+        first, last = ticks[0] * TICK, ticks[-1] * TICK
+        parts = (one if self._by_rank else one.without_histograms() for one in counts.steps(first - length, last))
+        steps = Summary.merge([one.of_series(self._is_wanted) for one in parts])
+        steps = steps.respanned(np.ceil(steps.spans[:, 1:] / TICK) * TICK - (TICK, 0))
+        moved = (replace(steps, spans=steps.spans + shift) for shift in np.arange(0, length, TICK))
+        is_whole = np.array([not name.slice_by for name in steps.names], bool)[steps.name_of]
+
+        def judged(rows: Summary) -> Summary:
+            stops = rows.spans[:, 1]
+            return rows.only(
+                (stops >= first) & (stops <= last) & (is_whole | (stops / TICK % _TICKS_BETWEEN_SLICES == 0))
+            )
+
+        return Summary.merge(list(map(judged, moved)))
+
+    def _looks_past(self, sums: Summary) -> Array:
+        """For each row, whether any figure is beyond its limit. Only then is it worth asking for proof."""
+        looks_past = np.zeros(len(sums), bool)
+        alerts = [self._config.alerts_of(name.model) for name in sums.names]
+        for metric, _, values in self._task.figures(sums, np.arange(len(sums))) if len(sums) else ():
+            floors = np.array([one.floors.get(metric.name, -np.inf) for one in alerts])
+            ceilings = np.array([one.ceilings.get(metric.name, np.inf) for one in alerts])
+            looks_past |= (values < floors[sums.name_of]) | (values > ceilings[sums.name_of])
+        return looks_past
+
+    def _is_wanted(self, series: SeriesName) -> bool:
+        return series.slice_by in self._fields
 
 
 def judge_limits(
