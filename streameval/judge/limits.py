@@ -96,7 +96,8 @@ class Limits:
             sums = self._sliding_sums(counts, length, ticks)
             looks_past, stops = self._looks_past(sums), sums.spans[:, 1] / TICK
             return {tick: _Window(sums, stops == tick, looks_past) for tick in ticks}
-        windows, every = {}, int(min(stride, HOUR) // TICK)
+        windows: dict[int, _Window] = {}
+        every = int(min(stride, HOUR) // TICK)
         for tick in range(ticks.start // every * every, ticks.stop, every):
             total = self._sums[name].total(counts, [((tick * TICK - length) // stride * stride, tick * TICK)])
             window = _Window(total, np.ones(len(total), bool), self._looks_past(total))
