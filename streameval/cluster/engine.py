@@ -21,11 +21,12 @@ from streameval.core.errors import ConfigError, StateError, Unavailable
 from streameval.core.messages import TopicPosition
 from streameval.core.times import NEVER, Micros
 from streameval.engine.engine import Engine, Setup
+from streameval.engine.state import State
 from streameval.engine.summing import Frame
 from streameval.join.clock import StreamClock
 from streameval.sources.kafka.fetch import Partition
 from streameval.store import formats
-from streameval.store.shared import without_secrets
+from streameval.store.shared import Sweeper, without_secrets
 from streameval.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -34,9 +35,13 @@ log = logging.getLogger(__name__)
 class ClusterEngine(Engine):
     """The store's waiting records must have been dealt out among the config's shards."""
 
+    _seconds_for_a_query = 15 * 60
+
     def __init__(self, config: Config, monitor: MonitorConfig, store: Store, setup: Setup, spark: Spark) -> None:
         assert store.shared
         self._whole_config, self._shared, self._spark = config, store.shared, spark
+        committed = _paths_in(State.of(store.manifest()).ledger)
+        self._sweeper = Sweeper(store.shared, self._seconds_for_a_query, committed)
         super().__init__(monitor, store, setup)
 
     def require_shared_dir(self) -> None:
@@ -95,13 +100,16 @@ class ClusterEngine(Engine):
                 if self.state.series.adopt(self.config, [one.state.series for one in joined]):
                     return joined
 
+    @property
+    def needs_checkpoint(self) -> bool:
+        return super().needs_checkpoint or self._sweeper.is_due
+
     def checkpoint(self, is_last: bool = False) -> None:
         super().checkpoint(is_last)
-        named = {f"ledger/{one.table}/{one.file.name}" for one in self.state.ledger.files}
-        named |= {f"join/{file.name}" for join in self.state.shards for file in join.files}
+        of_joins = {f"join/{file.name}" for join in self.state.shards for file in join.files}
         try:
             if not is_last:  # tasks may still be running, and the next start will do it
-                self._shared.sweep(named)
+                self._sweeper.sweep(_paths_in(self.state.ledger), of_joins)
         except Unavailable as error:
             log.warning("%s: %s", self.config.name, error)
 
@@ -180,3 +188,7 @@ class ClusterEngine(Engine):
         """Only what a task needs of it."""
         series = structs.replace(self.state.series, latest={})
         return pickle.dumps(structs.replace(self.state, timeline=formats.Timeline(), positions={}, series=series))
+
+
+def _paths_in(ledger: formats.Ledger) -> set[str]:
+    return {f"ledger/{one.table}/{one.file.name}" for one in ledger.files}

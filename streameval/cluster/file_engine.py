@@ -19,6 +19,7 @@ _MOST_BUCKETS, _LEAST_BUCKETS, _MOST_KEYS = 512, 8, 1 << 15
 
 class FileEngine(ClusterEngine):
     _shuffled: Shuffled
+    _seconds_for_a_query = 0  # no other process sees its commits
 
     def count_in_no_order(self, inputs: Sequence[Input], at: Micros | None) -> None:
         """No wait ends. The windows end `at` that time, or else at the last record."""

@@ -3,14 +3,18 @@
 A task may run twice, so each file gets a name of its own. Nothing is deleted but by `sweep`, after a commit.
 """
 
+import math
 import os
 import re
 import tempfile
+import threading
+import time
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 import pyarrow.fs
@@ -25,6 +29,10 @@ _MOST_CACHED_BYTES = 8 << 30
 _FILES_KNOWN_SOUND = 1 << 16
 _KEYS = re.compile(r"^((?!hdfs)\w+://)[^/@:]*:[^?]*@")
 _SIGNED_QUERY = re.compile(r"\?(.*&)?sig=.*")
+
+_unfetched: WeakKeyDictionary[Callable[[], pa.Buffer], str] = WeakKeyDictionary()
+"""The paths of the objects that this process has opened, for as long as it may still read them."""
+_opening = threading.Lock()
 
 
 def without_secrets(uri: str) -> str:
@@ -78,6 +86,35 @@ class SharedFolder:
             raise Unavailable(f"cannot {action} spark.dir, {without_secrets(self.uri)}: {cause}") from None
 
 
+class Sweeper:
+    """Deletes what the commits do not name, but not from under a query.
+
+    A query maps the files of a folder at once. It fetches those of an object store only as it needs them, so there a
+    file stays while this process has it open, and for `seconds` after the last commit that gave it to other processes.
+    """
+
+    def __init__(self, shared: SharedFolder, seconds: float, queried: Collection[str]) -> None:
+        """`queried` are the files that a query may find by the last commit."""
+        self._shared, self._seconds, self._queried = shared, seconds, set(queried)
+        self._replaced_at: dict[str, float] = {}
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= min(self._replaced_at.values(), default=math.inf) + self._seconds
+
+    def sweep(self, queried: Collection[str], others: Collection[str]) -> None:
+        """After a commit, with the files that it names."""
+        now = time.monotonic()
+        with self._shared.opened("tidy") as (system, _):
+            if not isinstance(system, pyarrow.fs.LocalFileSystem):
+                self._replaced_at |= dict.fromkeys(self._queried.difference(queried), now)
+        self._replaced_at = {path: at for path, at in self._replaced_at.items() if now < at + self._seconds}
+        self._queried = set(queried)
+        with _opening:
+            still_open = list(_unfetched.values())
+        self._shared.sweep({*queried, *others, *self._replaced_at, *still_open})
+
+
 class SharedFiles:
     """They are read by mapping. Those of an object store are first copied to this machine, and kept for a while."""
 
@@ -108,7 +145,10 @@ class SharedFiles:
             if isinstance(system, pyarrow.fs.LocalFileSystem):
                 with suppress(FileNotFoundError):
                     return partial(self._checked, file, _mapped(Path(root, self._folder, file.name)))
-        return cache(partial(self._fetched, file))
+        fetch = cache(partial(self._fetched, file))
+        with _opening:
+            _unfetched[fetch] = f"{self._folder}/{file.name}"
+        return fetch
 
     def discard(self, file: File) -> None:
         """The sweep after the next commit deletes it."""

@@ -1,4 +1,4 @@
-"""The cluster's engine, driven by hand, with its tasks run in this process."""
+"""The cluster's engine, driven by hand, with its tasks run in this process or on a real Spark."""
 
 import pickle
 from collections import defaultdict
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streameval.cluster.dealing import deal
 from streameval.cluster.engine import ClusterEngine
-from streameval.cluster.spark import Shuffled
+from streameval.cluster.spark import Shuffled, Spark
 from streameval.config.load import parse_config
 from streameval.core.errors import Unavailable
 from streameval.core.times import SECOND
@@ -19,8 +19,8 @@ from tests.support.engine import WALL, Driven, messages
 class InProcess:
     """Stands in for `Spark`. All that goes to a task or comes back is pickled. Each task runs `attempts` times."""
 
-    def __init__(self, attempts=1):
-        self.attempts, self.tasks, self.failing_task, self.most_returned_bytes = attempts, 0, None, 0
+    def __init__(self):
+        self.attempts, self.tasks, self.failing_task, self.most_returned_bytes = 1, 0, None, 0
 
     def map(self, inputs, work):
         return [self._returned(self._run(work, one)) for one in inputs]
@@ -54,6 +54,36 @@ def _listed(split, one):
     return list(split(one))
 
 
+class OnExecutors(Spark):
+    """A real one. Each task does all of its work and then fails, until Spark has run it `attempts` times."""
+
+    def __init__(self, config):
+        super().__init__(config, "m")
+        self.attempts, self.most_returned_bytes = 1, 0
+
+    def shuffle(self, inputs, split, keys):
+        self._measure((shuffled := super().shuffle(inputs, split, keys)).notes)
+        return shuffled
+
+    def reduce(self, shuffled, keys, work):
+        self._measure(results := super().reduce(shuffled, keys, work))
+        return results
+
+    def _checked(self, work):
+        return super()._checked(partial(_failing_before, self.attempts, work))
+
+    def _measure(self, results):
+        self.most_returned_bytes = max([self.most_returned_bytes, *(len(pickle.dumps(one)) for one in results)])
+
+
+def _failing_before(attempts, work, given):
+    from pyspark import TaskContext
+
+    yield from work(given)
+    if TaskContext.get().attemptNumber() + 1 < attempts:
+        raise Unavailable("the task was lost")
+
+
 class _Given(NamedTuple):
     source: str
     records: list
@@ -69,7 +99,8 @@ class Sharded(Driven):
     def __init__(self, folder, shards, spark=None, judges=False, shared="shared", **keys):
         self.folder, self.spark, self._judges, self._inputs = folder, spark or InProcess(), judges, []
         self._keys = {"name": "m", "task": "binary", "windows": ["all"], "shards": shards} | keys
-        config = parse_config({"monitors": [self._keys], "spark": {"dir": str(folder / shared)}})
+        place = shared if "://" in shared else str(folder / shared)
+        config = parse_config({"monitors": [self._keys], "spark": {"dir": place}})
         self.store, monitor, setup = DiskStore(folder / "state"), config.monitors[0], Setup(judges, has_ledger=True)
         deal(config, monitor, self.store)
         on_shards = partial(ClusterEngine, config, spark=self.spark)
