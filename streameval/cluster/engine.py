@@ -7,7 +7,8 @@ runs twice, counts once.
 import copy
 import logging
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import numpy as np
@@ -91,14 +92,13 @@ class ClusterEngine(Engine):
     def joined(
         self, shuffled: Shuffled, keys: Sequence[int], now: Micros | None, select: Select = iter
     ) -> list[Joined]:
-        """The second stage. It runs again if the shards between them admitted more models or values than may be."""
+        """The second stage."""
         days = {day for read in shuffled.notes for day in read.days}
-        while True:
-            joining = self._joining(self._counting.frame_for_a_cluster(now or NEVER, days))
-            joined = self._spark.reduce(shuffled, keys, partial(joining.add, now, select))
-            with self._changing():
-                if self.state.series.adopt(self.config, [one.state.series for one in joined]):
-                    return joined
+
+        def run(joining: Joining) -> list[Joined]:
+            return self._spark.reduce(shuffled, keys, partial(joining.add, now, select))
+
+        return self._admitted(self._counting.frame_for_a_cluster(now or NEVER, days), run, self._changing)
 
     @property
     def needs_checkpoint(self) -> bool:
@@ -155,19 +155,28 @@ class ClusterEngine(Engine):
             self._take(one.results)
             self._intake.note_troubles(sum(one.state.counters.late.values()), one.disagreements, state.now)
 
-    def _damaged(self, start: Micros, stop: Micros) -> list[formats.LedgerFile]:
-        damaged = partial(self._joining(self._counting.frame(is_recount=True)).damaged, start, stop)
-        return [file for own in self._spark.map(range(self.config.shards), damaged) for file in own]
-
-    def _recount(self, start: Micros, stop: Micros) -> None:
+    def _admitted(
+        self, frame: Frame, run: Callable[[Joining], list[Joined]], changing: Callable[[], AbstractContextManager[None]]
+    ) -> list[Joined]:
+        """The shards run again if between them they admitted more models or values than may be."""
         while True:
-            joining = self._joining(self._counting.frame(is_recount=True))
-            joined = self._spark.map(range(self.config.shards), partial(joining.recount, start, stop))
-            if self.state.series.adopt(self.config, [one.state.series for one in joined]):
-                break
-        for one in joined:
-            self.state.series.add_overflows(one.state.series)
-            self._take(one.results, is_recount=True)
+            joined = run(self._joining(frame))
+            if any(one.damaged for one in joined):  # none of it will count
+                return joined
+            with changing():
+                if self.state.series.adopt(self.config, [one.state.series for one in joined]):
+                    return joined
+
+    def _recount(self, start: Micros, stop: Micros) -> list[formats.LedgerFile]:
+        def run(joining: Joining) -> list[Joined]:
+            return self._spark.map(range(self.config.shards), partial(joining.recount, start, stop))
+
+        joined = self._admitted(self._counting.frame(is_recount=True), run, nullcontext)  # the caller holds the lock
+        if not (damaged := [file for one in joined for file in one.damaged]):
+            for one in joined:
+                self.state.series.add_overflows(one.state.series)
+                self._take(one.results, is_recount=True)
+        return damaged
 
     def _rejoin(self) -> Iterable[int]:
         joined = self._spark.map(range(self.config.shards), self._joining(self._counting.frame(True)).rejoin)

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from streameval.cluster.reading import opened
@@ -38,6 +38,8 @@ class Joined(NamedTuple):
     disagreements: int
     busiest: dict[str, Counter[str]]
     """The rows of each field's commonest values."""
+    damaged: Sequence[formats.LedgerFile] = ()
+    """The files that kept it from a recount."""
 
 
 class Joining(NamedTuple):
@@ -69,10 +71,8 @@ class Joining(NamedTuple):
     def recount(self, start: Micros, stop: Micros, number: int) -> Joined:
         """The files are dealt out among the shards, whichever wrote them."""
         _, state, shard = self._opened(number, is_any_file=True)
-        return self._finished(state, shard, shard.recount(start, stop, self.frame))
-
-    def damaged(self, start: Micros, stop: Micros, number: int) -> list[formats.LedgerFile]:
-        return self._opened(number, is_any_file=True)[2].damaged(start, stop)
+        damaged, results = shard.recount(start, stop, self.frame)
+        return self._finished(state, shard, results)._replace(damaged=damaged)
 
     def rejoin(self, number: int) -> Joined:
         _, state, shard = self._opened(number)

@@ -307,11 +307,11 @@ class Engine:
         while self._counting.is_recounting:
             self._flush()
             start, stop = self._counting.next_span(self.ledger)
+            damaged = None
             try:
-                if damaged := max(self._damaged(start, stop), key=lambda one: one.last, default=None):
-                    start = min(max(self.timeline.grid.next_edge(damaged.last), start), stop)
-                if start < stop:
-                    self._recount(start, stop)
+                while start < stop and (found := self._recount(start, stop)):
+                    damaged = max(found, key=lambda one: one.last)
+                    start = min(self.timeline.grid.next_edge(damaged.last), stop)
             except Unavailable as error:
                 log.warning("%s: the recount waits, since %s", self.config.name, error)
                 return
@@ -320,13 +320,13 @@ class Engine:
             if not damaged:
                 return
 
-    # On a cluster, these four are left to the shards there.
+    # On a cluster, these three are left to the shards there.
 
-    def _damaged(self, start: Micros, stop: Micros) -> list[formats.LedgerFile]:
-        return self.shard.damaged(start, stop)
-
-    def _recount(self, start: Micros, stop: Micros) -> None:
-        self._take(self.shard.recount(start, stop, self._counting.frame(is_recount=True)), is_recount=True)
+    def _recount(self, start: Micros, stop: Micros) -> list[formats.LedgerFile]:
+        """Counts nothing if files of that time are damaged, and gives those."""
+        damaged, results = self.shard.recount(start, stop, self._counting.frame(is_recount=True))
+        self._take(results, is_recount=True)
+        return damaged
 
     def _rejoin(self) -> Iterable[int]:
         return self.shard.rejoin()

@@ -138,11 +138,11 @@ class Shard:
 
     # After an edit
 
-    def damaged(self, start: Micros, stop: Micros) -> list[formats.LedgerFile]:
-        return list(self.ledger.records(start, stop).damaged(*COUNTED))
-
-    def recount(self, start: Micros, stop: Micros, frame: Frame) -> Results:
-        return self._summing.again(self.ledger.records(start, stop), frame)
+    def recount(self, start: Micros, stop: Micros, frame: Frame) -> tuple[list[formats.LedgerFile], Results]:
+        """The damaged files of that time or, if there are none, its sums."""
+        records = self.ledger.records(start, stop)
+        damaged = records.damaged(*COUNTED)
+        return damaged, iter(()) if damaged else self._summing.again(records, frame)
 
     def rejoin(self) -> Iterator[int]:
         self.join = yield from rejoined(
