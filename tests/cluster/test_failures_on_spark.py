@@ -1,9 +1,13 @@
 """A real Spark through kills, new numbers of shards, S3, logins and spark-submit. Each test takes minutes."""
 
+import html
 import json
 import os
+import re
 import signal
+import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,10 +16,11 @@ import pyarrow.fs
 import pytest
 
 from harness import kafka
-from harness.daemon import write_config
-from harness.programs import ROOT, eventually
+from harness.daemon import streameval, write_config
+from harness.programs import ROOT, eventually, free_port, http
 from harness.spark import ON_LOOPBACK, S3, S3_SECRET, TWO_EXECUTORS, descendants, spark_environment
 from streameval.store.store import read_manifest
+from tests.cluster import dying_driver
 from tests.support import registry as schemas
 from tests.support.protos import compiled
 from tests.support.records import monitor_on, send_pairs
@@ -71,6 +76,59 @@ def test_kills_and_new_numbers_of_shards_change_no_figure(broker, daemon, tmp_pa
     assert not [one for one in (tmp_path / "shared").rglob("*") if one.is_file()]
 
 
+def test_a_driver_killed_at_each_step_of_a_commit_changes_no_figure(broker, serve, tmp_path):
+    spark = {"master": TWO_EXECUTORS, "dir": str(tmp_path / "shared"), "conf": ON_LOOPBACK}
+    twins, order = Twins(broker, "multiclass"), tmp_path / "kill-at"
+    config = write_config(tmp_path, broker, twins.monitors(shards=2), spark=spark, checkpoint_interval="1s")
+    env = spark_environment(tmp_path) | {"KILL_AT": str(order)}
+
+    def started():
+        running = serve("run", "-c", config, env=env, command=[sys.executable, "-m", dying_driver.__name__], cwd=ROOT)
+        twins.assert_agree(running)
+        return running
+
+    def killed_at(step, running):
+        read = running.page()("records_total", monitor="multiclass-many")
+        (draft := tmp_path / "draft").write_text(f"{step}\n{read:.0f}")
+        draft.replace(order)
+        twins.send()
+        assert running.popen.wait(120) == -signal.SIGKILL
+        order.unlink()
+
+    twins.send()
+    for step in dying_driver.STEPS:
+        end(running := started(), partial(killed_at, step, running))
+    running = started()
+    running.until(
+        lambda: (
+            {one.name for one in (tmp_path / "shared").rglob("*") if one.is_file()}
+            == named_by_the_commit(tmp_path / "state/monitors/multiclass-many")
+        )
+    )
+    end(running, running.stop)
+    query = "SELECT count(*) AS pairs, count(DISTINCT id) AS ids FROM pairs"
+    one, many = (
+        streameval("sql", "-c", config, f"--monitor=multiclass-{n}", "--format=csv", query) for n in ("one", "many")
+    )
+    assert (many.returncode, many.stdout) == (0, one.stdout)
+
+
+def shown_by_the_ui(url):
+    """Every page that a link leads to, and what the REST API has on each job, stage, task and executor."""
+    (application,) = json.loads(http(f"{url}/api/v1/applications")[1])
+    api = f"/api/v1/applications/{application['id']}"
+    rest = ["environment", "jobs", "stages?details=true", "allexecutors", "storage/rdd", "executors/driver/threads"]
+    paths, shown = ["/jobs/", "/metrics/json/", *(f"{api}/{one}" for one in rest)], {}
+    for path in paths:
+        status, shown[path] = http(url + path)
+        assert status == 200, path
+        links = map(
+            html.unescape, re.findall(r'href="(/(?:jobs|stages|storage|environment|executors)/[^"#]*)', shown[path])
+        )
+        paths += {one for one in links if "sort" not in one and "page" not in one} - {*paths}
+    return shown
+
+
 def test_every_format_with_logins_and_s3_under_spark_submit_shows_no_secret(broker, serve, tmp_path):
     text = "message Label { string id = 1; double timestamp = 2; optional int32 label = 3; }"
     label = compiled(tmp_path / "protos", label=text)("Label")
@@ -99,6 +157,7 @@ def test_every_format_with_logins_and_s3_under_spark_submit_shows_no_secret(brok
         env = spark_environment(tmp_path)
         (events := tmp_path / "events").mkdir()
         conf = ON_LOOPBACK | {"spark.eventLog.enabled": "true", "spark.eventLog.compress": "false"}
+        conf |= {"spark.ui.enabled": "true", "spark.ui.port": (port := free_port()), "spark.ui.killEnabled": "false"}
         command = [f"{env['SPARK_HOME']}/bin/spark-submit", "--master", TWO_EXECUTORS]
         command += [f"--conf={key}={value}" for key, value in (conf | {"spark.eventLog.dir": events}).items()]
         running = serve("run", "-c", config, env=env, command=[*command, ROOT / "deploy/spark/driver.py"])
@@ -115,16 +174,20 @@ def test_every_format_with_logins_and_s3_under_spark_submit_shows_no_secret(brok
             running.until(lambda: "avro-many: paused" in running.log, 300)
             registry.is_up = True
             every[0].assert_agree(running)
+            shown = shown_by_the_ui(f"http://127.0.0.1:{port}")
 
             system, root = pyarrow.fs.FileSystem.from_uri(s3.dir)
             listing = pyarrow.fs.FileSelector(f"{root}/avro-many", recursive=True)
-            running.until(
-                lambda: (
-                    {one.base_name for one in system.get_file_info(listing) if one.is_file}
-                    == named_by_the_commit(tmp_path / "state/monitors/avro-many")
-                    != set()
-                )
-            )
+
+            def holds_what_is_named():
+                """Old files of the ledger stay a while longer, for queries."""
+                named = named_by_the_commit(tmp_path / "state/monitors/avro-many")
+                files = [one for one in system.get_file_info(listing) if one.is_file]
+                return named and named == {
+                    one.base_name for one in files if "/join/" in one.path or one.base_name in named
+                }
+
+            running.until(holds_what_is_named)
         finally:
             for pid in descendants(running.popen.pid, "deploy/spark/driver.py")[:1]:
                 end(running, lambda pid=pid: os.kill(pid, signal.SIGTERM))
@@ -132,9 +195,11 @@ def test_every_format_with_logins_and_s3_under_spark_submit_shows_no_secret(brok
 
     of_executors = [path.read_text() for path in tmp_path.glob("spark-home/work/*/*/std*")]
     logged_events = [path.read_text() for path in events.rglob("events_*")]
-    assert all("streameval Unavailable" in "".join(texts) for texts in (of_executors, logged_events))
+    assert all("streameval Unavailable" in "".join(texts) for texts in (of_executors, logged_events, shown.values()))
+    assert "spark.master" in shown["/environment/"]
     manifests = [repr(path.read_bytes()) for path in tmp_path.glob("state/**/manifest")]
     for secret in (kafka.PASSWORD, schemas.PASSWORD, S3_SECRET, quote(S3_SECRET, safe="")):
+        assert not [path for path, text in shown.items() if secret in html.unescape(text)]
         assert not any(secret in text for text in (running.log, *of_executors, *logged_events, *manifests))
 
 

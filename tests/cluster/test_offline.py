@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness.daemon import streameval
-from harness.spark import ON_LOOPBACK, S3, spark_environment
+from harness.spark import ON_LOOPBACK, S3, TWO_EXECUTORS, spark_environment
 from streameval.cli.main import app
 from streameval.config.load import load_files
 from streameval.core.errors import ConfigError, Failure
@@ -22,24 +22,23 @@ from streameval.ledger.period import Period
 from streameval.offline.period_process import answer
 from streameval.store.directory import stored_manifest
 from tests.support.engine import T0
-from tests.support.shards import InProcess, Sharded
+from tests.support.shards import Sharded
 
 DAY = 86400
 KEYS = {"name": "m", "task": "binary", "windows": ["24h", "all"], "label_wait": "2h", "slices": ["site"]}
 FILES = ("--predictions", "p.parquet", "--labels", "l.jsonl")
 PAIRS = "SELECT id, label, site FROM pairs ORDER BY id"
 
-
-class StandIn(InProcess):
-    def __init__(self, config, monitor):
-        super().__init__()
+only_on_a_real_spark = pytest.mark.parametrize(
+    "spark", [pytest.param("real", marks=pytest.mark.long_spark)], indirect=True
+)
 
 
 @pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
+def here(tmp_path, monkeypatch, spark):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("streameval.core.logs.log_to_stderr", lambda with_times: None)
-    monkeypatch.setattr("streameval.offline.on_cluster.Spark", StandIn)
+    monkeypatch.setattr("streameval.offline.on_cluster.Spark", lambda config, monitor: spark)
     monkeypatch.setattr("streameval.cluster.files._LEAST_BYTES_A_PIECE", 1)
 
 
@@ -135,17 +134,17 @@ def test_a_backfill_leaves_a_ledger_under_the_shared_folder_that_every_reader_fi
     assert json.loads(asked) == the_same("replay")
 
 
-def test_the_live_engine_goes_on_from_a_backfill():
+def test_the_live_engine_goes_on_from_a_backfill(spark):
     write_files(days=1)
     printed("backfill", "-c", write_config(3, label_wait="2d"), *FILES)
     Path("state").symlink_to("state-3/monitors/m")
-    live = Sharded(Path.cwd(), 3, **KEYS | {"label_wait": "2d"})
+    live = Sharded(Path.cwd(), 3, spark, **KEYS | {"label_wait": "2d"})
     assert live.page("window_pairs", window="all") == 451
     live.send("labels", [{"id": n, "label": 1} for n in range(50)], T0 + DAY).advance(T0 + DAY)
     assert live.page("window_pairs", window="all") == 500
 
 
-@pytest.mark.long_spark
+@only_on_a_real_spark
 def test_a_table_and_the_scratch_files_pass_through_an_object_store(tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     pytest.importorskip("deltalake").write_deltalake("table", write_files())
@@ -180,13 +179,15 @@ def test_a_pipe_reaches_the_tasks():
     assert figures(piped) == figures(expected.replace("l.jsonl", "pipe"))
 
 
-def test_a_file_that_an_executor_lacks_is_named_and_no_state_is_left(monkeypatch):
-    def without_the_file(spark, *arguments):
+def test_a_file_that_an_executor_lacks_is_named_and_no_state_is_left(monkeypatch, spark):
+    shuffle = spark.shuffle
+
+    def without_the_file(*arguments):
         Path("l.jsonl").unlink()
-        return InProcess.shuffle(spark, *arguments)
+        return shuffle(*arguments)
 
     write_files()
-    monkeypatch.setattr(StandIn, "shuffle", without_the_file)
+    monkeypatch.setattr(spark, "shuffle", without_the_file)
     with pytest.raises(Failure, match=r"an executor cannot read /.*l.jsonl: No such file.*same path"):
         printed("backfill", "-c", write_config(3), *FILES)
     assert (stored_manifest(Path("state-3"), "m"), shared_files()) == (None, set())
@@ -197,11 +198,11 @@ def test_shards_without_a_config_are_refused():
         printed("replay", "--task=binary", "--set=shards=2", *FILES)
 
 
-@pytest.mark.long_spark
-def test_each_command_gives_the_same_on_a_real_spark(tmp_path):
+@only_on_a_real_spark
+def test_each_command_gives_the_same_in_a_process_of_its_own(tmp_path):
     write_files(days=6, size=12_000)
     keys, environment = {"features": ["age"], "examples": 3}, spark_environment(tmp_path)
-    one, many = write_config(1, **keys), write_config(2, {"master": "local[2]", "conf": ON_LOOPBACK}, **keys)
+    one, many = write_config(1, **keys), write_config(2, {"master": TWO_EXECUTORS, "conf": ON_LOOPBACK}, **keys)
 
     def on_spark(command, *flags):
         done = streameval(command, "-c", many, *flags, cwd=tmp_path, env=os.environ | environment, timeout=600)

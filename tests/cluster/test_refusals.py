@@ -1,10 +1,14 @@
 """What a monitor with shards says when it cannot run."""
 
 import sys
+import sysconfig
+import venv
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
+from harness.daemon import write_config
 from harness.programs import free_port
 from harness.spark import S3_SECRET, s3_dir
 from streameval.cluster.spark import Spark
@@ -19,6 +23,24 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspark", None)
     with pytest.raises(ConfigError, match=r"monitor m: .* install streameval\[spark\]"):
         Spark(SparkConfig(dir="/unused"), "m")
+
+
+@pytest.mark.long_spark
+def test_a_daemon_without_the_extra_stops_only_the_monitor_that_needs_it(broker, serve, tmp_path):
+    """It runs in an environment of its own, which has every package of this one but pyspark."""
+    venv.create(bare := tmp_path / "venv", symlinks=True)
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if not package.name.startswith(("pyspark", "py4j")):
+            (next(bare.glob("lib/*/site-packages")) / package.name).symlink_to(package)
+    send_pairs(broker, monitor := monitor_on(broker), range(10))
+    monitors = [monitor, monitor | {"name": "many", "shards": 2}]
+    config = write_config(tmp_path, broker, monitors, spark={"dir": str(tmp_path / "shared")})
+    running = serve("run", "-c", config, command=[bare / "bin/python", "-m", "streameval"])
+    running.when(lambda page: page("monitor_up", monitor="many") == 0)
+    assert "`shards` needs the extra `spark`; install streameval[spark]" in running.log
+    assert "Traceback" not in running.log
+    send_pairs(broker, monitor, range(10, 20))
+    running.when(lambda page: (page("window_pairs", monitor="m"), page("monitor_up")) == (20, 1))
 
 
 @pytest.mark.parametrize("typed", [quote(S3_SECRET, safe=""), S3_SECRET], ids=["escaped", "as it is"])
