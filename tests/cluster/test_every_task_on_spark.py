@@ -55,7 +55,10 @@ def test_every_task_gives_the_figures_of_one_shard_from_avro_protobuf_and_jq(bro
             env=spark_environment(tmp_path),
         )
         running.when_read(sent, timeout=300)
-        page = running.when(lambda page: page("waiting_records", stream="predictions") == 0)
+        defaulting = [one["name"] for one in monitors if "default_label" in one]
+        page = running.when(
+            lambda page: not any(page("waiting_records", monitor=one, stream="predictions") for one in defaulting)
+        )
         assert running.stop() == 0
     assert (page("records_total"), page("records_total", outcome="rejected")) == (sent, 0)
     for task, *_ in CASES:
