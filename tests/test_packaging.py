@@ -47,3 +47,16 @@ def test_it_installs_from_a_git_url(tmp_path):
     paths = os.pathsep.join((str(tmp_path / "site"), sysconfig.get_path("purelib")))
     found = run(sys.executable, "-S", "-c", PROGRAM, cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths})
     assert found == f"{tmp_path / 'site/streameval/__init__.py'} True\n"
+
+
+def test_a_command_loads_pandas_only_if_it_is_asked_for():
+    script = """
+import sys, pyarrow
+from streameval.cli.tuning import tune_for_batches
+tune_for_batches()
+pyarrow.array([1])
+assert "pandas" not in sys.modules
+import pandas
+assert pyarrow.Table.from_pandas(pandas.DataFrame({"a": [1]})).to_pydict() == {"a": [1]}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -25,7 +25,6 @@ from streameval.config.monitor import OFFLINE_DEFAULTS
 from streameval.core import logs
 from streameval.core.errors import Failure
 from streameval.export.as_json import monitor_json
-from streameval.export.prometheus import render
 from streameval.sources.files.content import DEFAULT_ENCODING
 
 log = logging.getLogger(__name__)
@@ -90,6 +89,8 @@ def replay(
         elif output is OutputFormat.json:
             sys.stdout.buffer.write(msgspec.json.encode(monitor_json(snapshot, with_details=True)) + b"\n")
         else:
+            from streameval.export.prometheus import render
+
             sys.stdout.buffer.write(render(snapshot.samples()))
     for notice in snapshot.notices:
         log.warning("%s", notice.text)
