@@ -22,14 +22,10 @@ def surprise(probabilities_of_truth: Array) -> Array:
 
 def isotonic_curve(labelled: Buckets) -> tuple[Array, Array]:
     """Points (score, chance of a positive) of the best rising fit, by pooling adjacent violators."""
-    blocks: list[tuple[int, float, float]] = []
-    for at, (negatives, positives) in enumerate(labelled.counts.T.tolist()):
-        first, total = at, negatives + positives
-        while blocks and blocks[-1][1] * total >= positives * blocks[-1][2]:
-            first, earlier_positives, earlier_total = blocks.pop()
-            positives, total = positives + earlier_positives, total + earlier_total
-        blocks.append((first, positives, total))
-    firsts, hits, totals = np.array(blocks).T
-    firsts = firsts.astype(np.int64)  # weights make the array one of floats
+    firsts, hits = np.arange(len(labelled.low)), labelled.counts[1].astype(float)
+    totals = hits + labelled.counts[0]
+    while not (rises := hits[:-1] * totals[1:] < hits[1:] * totals[:-1]).all():
+        kept = np.flatnonzero(np.append(True, rises))
+        firsts, hits, totals = firsts[kept], np.add.reduceat(hits, kept), np.add.reduceat(totals, kept)
     lasts = np.append(firsts[1:], len(labelled.low)) - 1
     return np.column_stack((labelled.low[firsts], labelled.high[lasts])).ravel(), np.repeat(hits / totals, 2)

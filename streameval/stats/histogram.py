@@ -7,15 +7,18 @@ its lowest and highest score, so what is read from it is exact where the two are
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streameval.core.arrays import Array, distinct, narrowed, starts_of
+from streameval.core.arrays import Array, distinct, narrowed, pieces, starts_of
 from streameval.stats.limbs import Places, as_limbs, joined, values_of
 
 _HALF_BITS = int(np.float64(0.5).view(np.int64))
 _NEW_GROUP = 65
+_BUCKETS_AT_ONCE = 1 << 15
+"""A merge takes several times the memory of its parts, and is quicker while that fits the processor's cache."""
 
 
 def order_keys(scores: Array, probability: bool) -> Array:
@@ -91,6 +94,20 @@ class Histograms:
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
         """The sum of the parts, each group at the coarsest resolution among them."""
+        if sum(len(p.low) for p in parts) <= 2 * _BUCKETS_AT_ONCE or any((np.diff(p.keys) < 0).any() for p in parts):
+            return cls._merged(parts)
+        keys = np.concatenate([p.keys for p in parts])
+        order, sizes = np.argsort(keys), np.concatenate([np.diff(p.starts) for p in parts])
+        edges = np.unique(
+            [*(keys[order[some.start]] for some in pieces(sizes[order], _BUCKETS_AT_ONCE)), keys.max() + 1]
+        )
+        sums = [cls._merged([p.between(start, stop) for p in parts]) for start, stop in pairwise(edges)]
+        columns = ("keys", "capacities", "shifts", "low", "high", "counts")
+        whole: dict[str, Any] = {name: np.hstack([getattr(one, name) for one in sums]) for name in columns}
+        return replace(sums[0], starts=starts_of(np.hstack([np.diff(one.starts) for one in sums])), **whole)
+
+    @classmethod
+    def _merged(cls, parts: Sequence[Self]) -> Self:
         found, place = distinct(np.concatenate([p.keys for p in parts]))
         capacities = np.full(len(found), np.iinfo(np.int64).max)
         np.minimum.at(capacities, place, np.concatenate([p.capacities for p in parts]))
@@ -171,20 +188,18 @@ class Histograms:
     ) -> Self:
         if not len(low):
             return cls(groups, capacities, least_shifts, np.zeros(1, np.int64), low, low, counts, probability, places)
-        keys = order_keys(low, probability)
-        order = np.argsort(keys)
-        if len(groups) > 1:  # a stable sort of small integers is a radix sort
-            order = order[np.argsort(place.astype(np.min_scalar_type(len(groups)))[order], kind="stable")]
+        order = _order_of_scores(place, low, len(groups)) if high is None else _order_of_buckets(place, low)
+        low = low[order]
         sizes = np.bincount(place) if len(groups) > 1 else np.array([len(low)])
-        shifts, starts, firsts = _runs(keys[order], sizes, capacities, least_shifts)
+        shifts, starts, firsts = _runs(order_keys(low, probability), sizes, capacities, least_shifts)
         lasts = np.append(firsts[1:], len(low)) - 1
         return cls(
             groups,
             capacities,
             shifts,
             starts,
-            low[order[firsts]],
-            low[order[lasts]] if high is None else np.maximum.reduceat(high[order], firsts),
+            low[firsts],
+            low[lasts] if high is None else np.maximum.reduceat(high[order], firsts),
             narrowed(_run_totals(counts, order, lasts)),
             probability,
             places,
@@ -208,6 +223,20 @@ class Histograms:
             self.probability,
             self.places,
         )
+
+
+def _order_of_scores(place: Array, scores: Array, groups: int) -> Array:
+    order = np.argsort(scores)
+    if groups > 1:  # a stable sort of small integers is a radix sort
+        order = order[np.argsort(place.astype(np.min_scalar_type(groups))[order], kind="stable")]
+    return order
+
+
+def _order_of_buckets(place: Array, low: Array) -> Array:
+    """They come in sorted runs, which a stable sort only merges. Complex numbers sort by their real part first."""
+    both = np.empty(len(low), complex)
+    both.real, both.imag = place, low
+    return np.argsort(both, kind="stable")
 
 
 def _runs(keys: Array, sizes: Array, capacities: Array, least_shifts: Array) -> tuple[Array, Array, Array]:

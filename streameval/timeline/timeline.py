@@ -23,7 +23,7 @@ from streameval.timeline.tiers import BLOCK_OF, Grid, Tiers
 from streameval.timeline.view import TALLIES, Layer, View
 
 _MOST_PARTS = 6
-_MOST_MERGED_BYTES = 32 << 20
+_MOST_MERGED_BYTES = 16 << 20
 _MOST_AGED_BYTES = 4 << 20
 
 

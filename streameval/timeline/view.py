@@ -1,7 +1,7 @@
 """Reading a timeline. A step belongs to the span in which it ends, so spans that meet share no step and miss none."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, groupby
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -19,6 +19,7 @@ FEATURES, TALLIES = "features", "tallies"
 
 _BLOCKS_A_GROUP = 8
 _BUSY_BLOCKS = 2
+_TOTALS_TO_SETTLE = 20
 _MERGED_AT_ONCE_BYTES = 8 << 20
 
 Key = tuple[int, float, float]
@@ -104,6 +105,8 @@ class Sums:
         self._known: WeakValueDictionary[object, Summary] = WeakValueDictionary()
         self._in_use: list[Summary] = []
         """What went into the last total, which keeps it known."""
+        self._groups: dict[Span, tuple[object, int]] = {}
+        """What each group of blocks held in the last total, and for how many totals it had not changed."""
 
     def sibling(self) -> "Sums":
         """For other spans, read by the same thread. What both need is merged and kept once."""
@@ -125,13 +128,26 @@ class Sums:
             blocks.setdefault(piece.block, []).append(piece)
         busy = {*[*blocks][-_BUSY_BLOCKS:], *(piece.block for piece in pieces if not piece.is_whole)}
         quiet = sorted(blocks.keys() - busy, key=lambda block: (_group(block), block))
-        groups = [self._merged([self._of_block(blocks[one]) for one in group]) for _, group in groupby(quiet, _group)]
+        groups = self._of_groups({name: [blocks[one] for one in group] for name, group in groupby(quiet, _group)})
         whole = [self._of_block([one for one in blocks[block] if one.is_whole]) for block in sorted(busy)]
         cut = [self._of_cut(piece) for piece in pieces if not piece.is_whole]
-        total = self._known[key] = self._merged([self._merged(groups), *whole, *cut])
+        settled = self._merged([*groups, *whole[:-1], *cut])  # most refreshes change only the last block
+        total = self._known[key] = self._merged([settled, *whole[-1:]])
         self._in_use.append(total)
         del earlier  # only now, so that what is still needed was found
         return total
+
+    def _of_groups(self, groups: dict[Span, list[list[Piece]]]) -> list[Summary]:
+        """The totals of blocks would be most of the memory, so only a group that has changed lately keeps them."""
+        earlier, self._groups, totals = self._groups, {}, []
+        for name, blocks in groups.items():
+            key = ("group", *(piece.key for piece in chain(*blocks)))
+            last_key, unchanged = earlier.get(name, (None, 0) if earlier else (key, _TOTALS_TO_SETTLE))
+            self._groups[name] = key, (unchanged := unchanged + 1 if key == last_key else 0)
+            is_settled = unchanged >= _TOTALS_TO_SETTLE
+            parts = (self._wanted(one.part) for one in chain(*blocks)) if is_settled else [*map(self._of_block, blocks)]
+            totals.append(self._remembered(key, partial(_total, parts)))
+        return totals
 
     def _of_block(self, pieces: list[Piece]) -> Summary:
         """Parts that are still in memory come last, and a checkpoint will replace them, so the rest have a sum too."""

@@ -142,3 +142,13 @@ def test_an_empty_table_can_be_read_and_merged():
     empty, other = one_group([], np.zeros(0, int)), one_group([0.5], [3])
     assert (described(empty), listed(empty.buckets()), listed(empty.pooled())) == ((True, {}), [], [])
     assert described(Histograms.merge([empty, other])) == described(other)
+
+
+@pytest.mark.parametrize("probability", [True, False])
+def test_a_merge_of_a_few_groups_at_a_time_is_the_whole_merge(probability, monkeypatch):
+    draws = [drawn(seed, probability, groups) for seed, groups in enumerate([(3, 4, 9), (0, 4), range(2, 12)])]
+    parts = [Histograms.of(*one, 16, probability) for one in draws]
+    monkeypatch.setattr("streameval.stats.histogram._BUCKETS_AT_ONCE", 10)
+    groups, scores, counts = map(np.hstack, zip(*draws, strict=True))
+    capacities = dict.fromkeys(np.unique(groups).tolist(), 16)
+    assert described(Histograms.merge(parts)) == expected(groups, scores, counts, capacities, probability)
