@@ -5,18 +5,19 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from streameval.cluster.dealing import deal
 from streameval.core import metrics as m
 from streameval.core.config import STREAMS, Config, MonitorConfig
-from streameval.core.messages import Delivery, TopicPosition
+from streameval.core.messages import BATCH_BYTES, Delivery, TopicPosition
 from streameval.core.metrics import Sample
 from streameval.core.times import END, NEVER, Micros, wall_clock
 from streameval.daemon.clock_guard import ClockCameBack, ClockGuard
 from streameval.daemon.engines import open_engine
 from streameval.daemon.refresh import Refresher
+from streameval.daemon.turns import Turns
 from streameval.engine.driver import drive
 from streameval.engine.engine import Closed, Engine
 from streameval.export.board import Board
@@ -29,6 +30,10 @@ from streameval.store.store import Store
 from streameval.timeline.tiers import step_of
 
 log = logging.getLogger(__name__)
+
+_TURNS = Turns(at_once=2, patience_seconds=2)
+"""Two, since numpy and Arrow let another thread run."""
+_LEAST_BYTES_FOR_A_TURN = BATCH_BYTES // 8
 
 
 def start_of(config: Config, monitor: MonitorConfig, backfilled_to: Micros = END) -> Start:
@@ -135,13 +140,15 @@ class Worker(threading.Thread):
     def _deliveries(self) -> Iterator[Delivery]:
         while self._pause(0):
             fetches, batches = self._reader.poll(), []
-            for source in self._monitor.sources():
-                if own := [fetch for fetch in fetches if fetch.partition.topic in source.keys.topics]:
-                    batches.append((source.key, as_messages(own)))
-            positions, engine = self._reader.positions(), self._engine
-            wall = self._clock.check(fetches, engine.now, engine.last_arrival(*STREAMS), is_live=self.is_ready)
-            yield Delivery(batches, wall, positions)
-            self._after_a_delivery(bool(fetches), positions)
+            is_large = sum(fetch.size() for fetch in fetches) >= _LEAST_BYTES_FOR_A_TURN
+            with _TURNS.turn() if is_large else nullcontext():
+                for source in self._monitor.sources():
+                    if own := [fetch for fetch in fetches if fetch.partition.topic in source.keys.topics]:
+                        batches.append((source.key, as_messages(own)))
+                positions, engine = self._reader.positions(), self._engine
+                wall = self._clock.check(fetches, engine.now, engine.last_arrival(*STREAMS), is_live=self.is_ready)
+                yield Delivery(batches, wall, positions)
+                self._after_a_delivery(bool(fetches), positions)
 
     def _after_a_delivery(self, had_records: bool, positions: dict[str, TopicPosition]) -> None:
         if had_records:
