@@ -148,7 +148,8 @@ class Intake:
 
     def notices(self, least: int) -> Iterator[Notice]:
         """Signs that the config misreads the streams. An absence is one only in `least` records or more."""
-        yield from self._recent_ids.notices(self._state.counters, least)
+        labels_lead = self._state.clock.last_arrival.get("labels", NEVER) - self._state.now
+        yield from self._recent_ids.notices(self._state.counters, least, labels_lead)
         for decoder in self._decoders.values():
             yield from decoder.sightings.notices(least)
         if self._disagreed_at > (NEVER if least == 1 else self._state.now - HOUR):

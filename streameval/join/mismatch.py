@@ -1,5 +1,6 @@
 """Guessing why two sets of ids have nothing in common."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 
@@ -9,8 +10,10 @@ from streameval.core.columns import Column
 from streameval.core.config import STREAMS, Stream
 from streameval.core.counters import Counters
 from streameval.core.snapshot import Notice
+from streameval.core.times import SECOND, Micros
 
 _KEPT_IDS = 2000
+_USUAL_LEAD = 5 * SECOND
 _PUNCTUATION, _ROW, _PREFIX = map(re.compile, (r"[\W_]", r"/\d+$", r"^([A-Za-z]+[-_:/])?[A-Za-z]*"))
 _LIKELY_DIFFERENCES: dict[str, Callable[[str], str]] = {
     "differ in capitals": str.lower,
@@ -34,16 +37,18 @@ class RecentIds:
     def add(self, stream: Stream, ids: Column) -> None:
         self.latest[stream] = pa.concat_arrays([self.latest[stream][-_KEPT_IDS:], ids[-_KEPT_IDS:]])
 
-    def notices(self, counters: Counters, least: int) -> Iterator[Notice]:
+    def notices(self, counters: Counters, least: int, labels_lead: Micros) -> Iterator[Notice]:
+        """Labels that are read far ahead of stream time may only be waiting for another partition."""
         predictions, labels = (counters.records[stream]["accepted"] for stream in STREAMS)
         alone = counters.waiting["labels"] + counters.unmatched["labels"]
         if min(predictions, labels) < max(least // 5, 1) or alone < labels / 10:
             return
-        if predictions + labels > 1.1 * self._looked_at:
+        has_matched = any(counters.delay_counts) or alone < labels
+        is_too_early = has_matched and least > 1 and _USUAL_LEAD < labels_lead < math.inf
+        if predictions + labels > 1.1 * self._looked_at and not is_too_early:
             predicted, labelled = (set(self.latest[stream].to_pylist()) for stream in STREAMS)
             twins = _twins([*predicted - labelled], [*labelled - predicted])
             self._looked_at, self._difference = predictions + labels, twins[0] if twins else None
-        has_matched = any(counters.delay_counts) or alone < labels
         which = "many labels meet no prediction" if has_matched else "no label meets a prediction"
         if self._difference:
             yield Notice("ids", f"{which}: the ids {self._difference}; have both producers write them alike")
