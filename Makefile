@@ -1,6 +1,8 @@
 PYTHON ?= python3
 DEV := .venv/bin
-WORKERS ?= 3
+WORKERS ?= 4
+# Files go in the order of their names. By their number of tests, the few slow ones would come last.
+PARALLEL := -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test lint test-crash test-spark test-mutants test-oldest bench bench-smoke docs
 
@@ -8,7 +10,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/streameval demo $(ARGS)
 
 test: lint
-	$(DEV)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEV)/pytest $(PARALLEL) $(ARGS)
 
 lint: .venv/installed
 	$(DEV)/ruff check .
@@ -31,7 +33,7 @@ test-oldest:
 	$(PYTHON) -m venv --clear .cache/oldest
 	sed -nE 's/.*"([A-Za-z0-9_-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > .cache/oldest/floors.txt
 	.cache/oldest/bin/pip install --quiet --disable-pip-version-check -c .cache/oldest/floors.txt -e '.[dev]'
-	.cache/oldest/bin/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	.cache/oldest/bin/pytest $(PARALLEL) $(ARGS)
 
 bench: .venv/installed
 	$(DEV)/python -m benchmarks $(ARGS)

@@ -18,10 +18,10 @@ def run(*command, **options):
 
 
 def test_a_wheel_runs_outside_the_checkout_with_only_its_own_dependencies(tmp_path):
-    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+    run(sys.executable, "-m", "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT)
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     python = tmp_path / "env/bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *tmp_path.glob("*.whl"))
+    run(sys.executable, "-m", "uv", "pip", "install", "--python", python, *tmp_path.glob("*.whl"))
     (tmp_path / "both.csv").write_text("score,label\n0.9,1\n0.8,0\n")
     command = [
         tmp_path / "env/bin/streameval",
