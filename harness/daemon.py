@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import lru_cache
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -17,12 +18,18 @@ def streameval(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", **options)
 
 
+@lru_cache(512)
+def _samples_of(metric_text):
+    """The parser is slow, and from one look at a page to the next most metrics stay as they were."""
+    return [sample for family in text_string_to_metric_families(metric_text) for sample in family.samples]
+
+
 class Page:
     """Prometheus text. Calling it sums the matching samples, and gives None if there are none."""
 
     def __init__(self, text):
         self.text = text
-        self.samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+        self.samples = [sample for metric in re.split("(?<=\n)(?=# HELP )", text) for sample in _samples_of(metric)]
 
     def __call__(self, name, /, **labels):
         wanted = {key.rstrip("_"): str(value) for key, value in labels.items()}.items()

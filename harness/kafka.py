@@ -27,6 +27,7 @@ from harness.programs import Process, eventually, free_port, maven_jars
 HOW_TO_GET_JAVA = "install Java 17 and Maven (Debian: apt-get install default-jdk-headless maven)"
 PASSWORD = "s3cret-0123-for-tests"
 
+_QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 _QUIET = logging.getLogger("tests.librdkafka")
 _QUIET.disabled = True
 
@@ -109,13 +110,14 @@ class Broker(_Cluster):
         self._properties = self._folder / "server.properties"
         self._properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
         jars = maven_jars(Path(__file__).with_name("broker") / "pom.xml")
-        self._java = ["java", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        self._java = ["java", "-Xmx768m", *_QUICK_START]
         self._java += ["-cp", f"{jars}/*:{self._folder / 'classes'}", f"-Dtokens.file={self._folder / 'tokens'}"]
         self._java.append(f"-Dextensions.file={self._folder / 'extensions'}")
         if secure:
             (self._folder / "tokens").touch()
             (self._folder / "extensions").touch()
-            compiling = ["javac", "-proc:none", "-cp", f"{jars}/*", "-d", self._folder / "classes"]
+            compiling = ["javac", *(f"-J{flag}" for flag in _QUICK_START), "-proc:none"]
+            compiling += ["-cp", f"{jars}/*", "-d", self._folder / "classes"]
             subprocess.run([*compiling, Path(__file__).with_name("broker") / "TokenValidator.java"], check=True)
         users = [f"--add-scram=SCRAM-SHA-{bits}=[name=reader,password={PASSWORD}]" for bits in (256, 512)]
         formatting = ["kafka.tools.StorageTool", "format", "--standalone", "-t", "c3RyZWFtZXZhbC10ZXN0cw", *users]

@@ -8,11 +8,17 @@ from hypothesis import HealthCheck, settings
 from harness.daemon import Served, write_config
 from harness.kafka import HOW_TO_GET_JAVA, Broker, MockCluster, has_java
 from harness.programs import unavailable
+from streameval.cli.tuning import tune_for_batches
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """As in the command. Otherwise the garbage collector goes through all the libraries again and again."""
+    tune_for_batches()
 
 
 @pytest.fixture(scope="session")

@@ -1,35 +1,31 @@
+"""The whole demo runs in the tests of the status page and, by way of a broker, in those of the dashboards."""
+
+import sys
+
 import numpy as np
 import pytest
 
 from streameval.core.times import SECOND
-from streameval.daemon.demo.models import MODELS
 from streameval.daemon.demo.traffic import Traffic, monitor_configs
 from tests.support.engine import T0, Driven
-from tests.support.prometheus import promtool
+
+WITH_ONE_MONITOR = """
+from streameval.cli.main import main
+from streameval.daemon.demo.models import MODELS
+for name in MODELS.keys() - {"answers"}:
+    del MODELS[name]
+main()
+"""
 
 
-def assert_filled(running):
-    running.until(lambda: running.status("/-/ready") == 200, timeout=400)
-    page = running.page()
-    assert all(page("window_pairs", monitor=name, window="1m") > 30 for name in MODELS)
-    assert page("window_pairs", monitor="fraud", model="challenger", window="30m") > 35_000
-    assert page("slice_precision", slice_by="country") > 0
-    (drop,) = running.until(
-        lambda: [one for one in running.json("/api/v1/findings")["findings"] if one["kind"] == "drop"]
-    )
-    assert drop["summary"].endswith("mostly in country BR")
-    assert drop["suspects"][1:] == [{"feature": "inputs.income", "signal": "missing"}]
-    assert running.json("/api/v1/monitors/fraud/examples?kind=false_positive&slice_by=country&slice=BR")["examples"]
-    assert promtool("check", "metrics", stdin=page.text).returncode == 0
+def test_one_command_sends_the_traffic_to_a_broker_and_reads_it_back(serve, broker):
+    command = [sys.executable, "-c", WITH_ONE_MONITOR]
+    running = serve("demo", "--listen=127.0.0.1:0", "--kafka", broker.address, command=command)
+    page = running.ready().page()
+    assert page("window_pairs", monitor="answers", window="1m") > 30
+    assert page("window_pairs", monitor="answers", window="30m") > 1000
+    running.when_read(page("records_total") + 1)
     assert running.stop() == 0
-
-
-def test_it_starts_with_its_windows_filled(serve):
-    assert_filled(serve("demo", "--listen=127.0.0.1:0"))
-
-
-def test_the_same_traffic_goes_through_a_broker(serve, broker):
-    assert_filled(serve("demo", "--listen=127.0.0.1:0", "--kafka", broker.address))
 
 
 @pytest.mark.parametrize("seconds_into_a_tick", [10, 200])

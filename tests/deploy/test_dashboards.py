@@ -12,6 +12,7 @@ from harness.daemon import Served
 from harness.kafka import HOW_TO_GET_JAVA, Broker, has_java
 from harness.programs import ROOT, unavailable
 from tests.export.sites import Site, play_incident
+from tests.support.demo import assert_filled
 from tests.support.prometheus import Prometheus
 
 BOARDS = [json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))]
@@ -70,9 +71,9 @@ def test_queries_use_variables_and_rates_as_grafana_needs(board):
         assert set(re.findall(r"\$(\w+)", query)) <= {*variables, "__rate_interval"}
 
 
-@pytest.fixture(scope="module")
-def prometheus(tmp_path_factory):
-    """Scrapes the demo, started as the compose stack does it. Its topics have fixed names, so it has its own broker."""
+@pytest.fixture(scope="class")
+def demo(tmp_path_factory):
+    """Started as the compose stack does it. Its topics have fixed names, so it has its own broker."""
     if not has_java():
         unavailable(f"needs Apache Kafka: {HOW_TO_GET_JAVA}")
     folder = tmp_path_factory.mktemp("dashboards")
@@ -86,9 +87,15 @@ def prometheus(tmp_path_factory):
         (folder / "streameval.yaml").write_text(config)
         demo = running.enter_context(Served(["run", "-c", "streameval.yaml"], folder / "read", cwd=folder))
         demo.until(lambda: demo.status("/-/ready") == 200, timeout=400)
-        with Prometheus(folder, demo.url) as started:
-            started.until(lambda: started.value("count(rate(streameval_label_delay_seconds_count[1m]) > 0)") == 7)
-            yield started
+        yield demo
+        assert (demo.stop(), traffic.stop()) == (0, 0)
+
+
+@pytest.fixture(scope="class")
+def prometheus(demo, tmp_path_factory):
+    with Prometheus(tmp_path_factory.mktemp("prometheus"), demo.url) as started:
+        started.until(lambda: started.value("count(rate(streameval_label_delay_seconds_count[1m]) > 0)") == 7)
+        yield started
 
 
 def filled(query, chosen):
@@ -127,28 +134,34 @@ def only_for(board, panel, target):
     return {"Classes": {"tickets", "photos"}, "Confusion": {"fraud", "tickets"}}.get(panel["title"])
 
 
-@pytest.mark.parametrize("name", sorted(BY_NAME.keys() - {"features"}))
-def test_every_query_has_data_for_every_model_that_it_applies_to(name, prometheus):
-    """Whether the demo has a finding depends on the moment, so findings and features have their own tests."""
-    board = BY_NAME[name]
-    panels = [panel for panel in panels_of(board) if panel["title"] not in FINDING_PANELS]
-    # The demo's longest window has no baseline, and its shortest has too few images for drift.
-    offered = [chosen for chosen in selections(prometheus, board) if chosen.get("window", "5m") == "5m"]
-    asked = set()
-    for panel, chosen in itertools.product(panels, offered):
-        label_names = set()
-        for target in panel["targets"]:
-            if chosen["monitor"] not in (only_for(board, panel, target) or {chosen["monitor"]}):
-                continue
-            query = filled(target["expr"], chosen)
-            results = prometheus.query(query)
-            assert any(math.isfinite(value) for _, value in results), query
-            assert all(labels_needed(panel, target) <= labels.keys() for labels, _ in results), query
-            assert panel["type"] != "stat" or len(results) == 1, query
-            label_names |= {frozenset(labels) for labels, _ in results}
-            asked.add((panel["id"], target["refId"]))
-        assert panel["type"] != "table" or len(label_names) <= 1, f"the rows of {panel['title']} would not merge"
-    assert len(asked) == sum(len(panel["targets"]) for panel in panels)
+class TestTheDemoThroughABroker:
+    """A class, so that the demo stops when these are done."""
+
+    def test_it_starts_with_its_windows_filled(self, demo):
+        assert_filled(demo)
+
+    @pytest.mark.parametrize("name", sorted(BY_NAME.keys() - {"features"}))
+    def test_every_query_has_data_for_every_model_that_it_applies_to(self, name, prometheus):
+        """Whether the demo has a finding depends on the moment, so findings and features have their own tests."""
+        board = BY_NAME[name]
+        panels = [panel for panel in panels_of(board) if panel["title"] not in FINDING_PANELS]
+        # The demo's longest window has no baseline, and its shortest has too few images for drift.
+        offered = [chosen for chosen in selections(prometheus, board) if chosen.get("window", "5m") == "5m"]
+        asked = set()
+        for panel, chosen in itertools.product(panels, offered):
+            label_names = set()
+            for target in panel["targets"]:
+                if chosen["monitor"] not in (only_for(board, panel, target) or {chosen["monitor"]}):
+                    continue
+                query = filled(target["expr"], chosen)
+                results = prometheus.query(query)
+                assert any(math.isfinite(value) for _, value in results), query
+                assert all(labels_needed(panel, target) <= labels.keys() for labels, _ in results), query
+                assert panel["type"] != "stat" or len(results) == 1, query
+                label_names |= {frozenset(labels) for labels, _ in results}
+                asked.add((panel["id"], target["refId"]))
+            assert panel["type"] != "table" or len(label_names) <= 1, f"the rows of {panel['title']} would not merge"
+        assert len(asked) == sum(len(panel["targets"]) for panel in panels)
 
 
 @pytest.fixture(scope="module")

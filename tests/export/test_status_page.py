@@ -5,10 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from harness.daemon import Served
 from streameval.daemon.demo.models import MODELS
 from tests.export.browsing import PHONE, cells_of, chosen, fits, readings, refresh
 from tests.export.sites import cells
+from tests.support.demo import assert_filled
 
 CHARTS = {
     "binary": ["pr", "roc", "confusion", "amounts"],
@@ -21,14 +21,9 @@ CHARTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    with Served(["demo", "--listen", "127.0.0.1:0"], tmp_path_factory.mktemp("demo") / "log") as running:
-        running.until(lambda: "The demo is at" in running.log, timeout=300)
-        yield running
-
-
-def test_the_demo_opens_on_its_suspects_and_shows_every_task_even_on_a_phone(demo, visit):
+def test_the_demo_starts_filled_opens_on_its_suspects_and_shows_every_task_even_on_a_phone(serve, visit):
+    assert_filled(demo := serve("demo", "--listen=127.0.0.1:0"))
+    demo.until(lambda: "The demo is at" in demo.log)
     page = visit(demo, viewport=PHONE)
     expect(page.locator(".finding.critical .suspects a")).to_contain_text(["country BR", "inputs.income"])
     for monitor, model in MODELS.items():
@@ -44,6 +39,7 @@ def test_the_demo_opens_on_its_suspects_and_shows_every_task_even_on_a_phone(dem
         assert page.locator(".reading small").count() >= 1
         assert not re.search("NaN|undefined|Infinity|\\[object", page.locator("main").inner_html())
         assert fits(page)
+    assert demo.stop() == 0
 
 
 def test_figures_intervals_curves_confusion_and_rejections_are_the_engines(site, visit):
