@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 
 def narrowed(counts: Array) -> Array:
-    """The counts in the smallest integer type that holds them: panes are most of a monitor's memory."""
+    """The counts in the smallest integer type that holds them: the sums are most of a monitor's memory."""
     largest = max(int(counts.max(initial=0)), -int(counts.min(initial=0)))
     return counts.astype(np.min_scalar_type(-largest - 1), copy=False)
 

@@ -45,6 +45,11 @@ class Rejection(ValueError):
         self.reason = reason
 
 
+def rejected_subject(field: str) -> str:
+    """What a rejection's cause is said of."""
+    return f"`{field}`" if field else "the record"
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """A suggestion to end an error message with."""
     names = sorted(known)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from streameval.core.config import MonitorConfig
+from streameval.core.errors import rejected_subject
 from streameval.core.findings import Finding
 from streameval.core.metrics import Sample
 from streameval.core.times import HOUR, NEVER, Micros
@@ -22,7 +23,7 @@ class RejectionNote(NamedTuple):
     cause: str
 
     def __str__(self) -> str:
-        return f"{self.where}: {f'`{self.field}`' if self.field else 'the record'} {self.cause} ({self.reason})"
+        return f"{self.where}: {rejected_subject(self.field)} {self.cause} ({self.reason})"
 
 
 class Notice(NamedTuple):

@@ -15,7 +15,7 @@ from streameval.config.load import Loaded
 from streameval.config.yaml_text import as_yaml
 from streameval.core import logs
 from streameval.core.config import STREAMS, Config, MonitorConfig, Source
-from streameval.core.errors import Failure, StateError, Unavailable
+from streameval.core.errors import Failure, StateError, Unavailable, rejected_subject
 from streameval.core.messages import Delivery
 from streameval.core.times import END, SECOND, Duration, spell, wall_clock
 from streameval.daemon.check.size import RowBytes, ledger_row_bytes, size_when_full
@@ -134,10 +134,7 @@ class _MonitorCheck:
             self._say(f"  {title}: {text}")
         for cause, count in found.causes.most_common(10):
             (reason, field, words), (where, fields) = cause, found.first_of_cause[cause]
-            self._say(
-                f"  {count:,} × {reason}: {f'`{field}`' if field else 'the record'} {words} (first at {where})",
-                "yellow",
-            )
+            self._say(f"  {count:,} × {reason}: {rejected_subject(field)} {words} (first at {where})", "yellow")
             if fields and reason == "missing_field":
                 self._say(f"    the fields there: {', '.join(map(shortened, fields))}")
                 plan = self._decoders[stream].plan
@@ -234,10 +231,9 @@ class _MonitorCheck:
                 self._say("label_wait is now shorter, so `run` will ask before it drops waiting records.", "yellow")
 
     def _estimate_size(self, predictions: list[StreamFindings], labels: list[StreamFindings]) -> None:
-        monitor, (made, given) = (
-            self._monitor,
-            ([b for one in own for b in one.batches] for own in (predictions, labels)),
-        )
+        monitor = self._monitor
+        made = [batch for one in predictions for batch in one.batches]
+        given = [batch for one in labels for batch in one.batches]
         series, samples, window_bytes, timeline_bytes = size_when_full(monitor, self._task, made, given)
         self._say(
             f"Expect at least {series:,} series (models × slices), "

@@ -28,12 +28,16 @@ from streameval.store.store import Store
 
 def run_demo(listen: str, kafka: str | None, traffic_only: bool, stop: threading.Event) -> None:
     config = parse_config({"listen": listen, "monitors": monitor_configs()})
-    if kafka is None:
-        with tempfile.TemporaryDirectory(prefix="streameval-") as config.state_dir:
+    with tempfile.TemporaryDirectory(prefix="streameval-") as config.state_dir:
+        if kafka is None:
             _run_without_broker(config, stop)
-        return
-    config.kafka.bootstrap_servers = kafka
-    with tempfile.TemporaryDirectory(prefix="streameval-") as config.state_dir, ThreadPoolExecutor(1) as background:
+        else:
+            config.kafka.bootstrap_servers = kafka
+            _run_through_broker(config, traffic_only, stop)
+
+
+def _run_through_broker(config: Config, traffic_only: bool, stop: threading.Event) -> None:
+    with ThreadPoolExecutor(1) as background:
         history_is_sent = threading.Event()
         sending = background.submit(_send, config, history_is_sent, stop)
         sending.add_done_callback(lambda _: stop.set())

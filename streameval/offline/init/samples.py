@@ -10,7 +10,7 @@ from typing import Any
 
 from streameval.config.monitor import parse_monitor
 from streameval.core.config import Config, MonitorConfig, Source, Stream
-from streameval.core.errors import Failure, Rejection, Unavailable
+from streameval.core.errors import Failure, Rejection, Unavailable, rejected_subject
 from streameval.core.messages import Documents, Messages, Undecoded
 from streameval.core.times import DAY, HOUR, Micros, wall_clock
 from streameval.decode.binary_formats import binary_reader
@@ -110,7 +110,7 @@ def _rejection_in(records: Undecoded, decoder: Decoder) -> str | None:
     if not rejected:
         return None
     at, first = rejected[0]
-    subject = f"`{first.field}`" if first.field else "the record"
+    subject = rejected_subject(first.field)
     return f"{len(rejected):,} of {len(rejected) + len(usable or ()):,}; at {records.locate(at)}, {subject} {first}"
 
 

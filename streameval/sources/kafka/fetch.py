@@ -52,10 +52,8 @@ class Fetch:
     @classmethod
     def joined(cls, parts: Sequence["Fetch"]) -> "Fetch":
         """The records in memory of their own, so that they keep no other partition's alive."""
-        offsets, arrivals = (
-            np.concatenate([one.offsets for one in parts]),
-            np.concatenate([one.arrivals for one in parts]),
-        )
+        offsets = np.concatenate([one.offsets for one in parts])
+        arrivals = np.concatenate([one.arrivals for one in parts])
         values = pa.concat_arrays([one.values for one in parts])
         if parts[0].headers is None:
             return cls(parts[0].partition, offsets, arrivals, values)

@@ -1,7 +1,7 @@
 """Fetched records wait here, so that they are handed out in about the order of their times.
 
 Kafka gives one partition's records for hours before the next one's. Counted in that order, they would fill thousands
-of panes that stream time has yet to reach.
+of steps that stream time has yet to reach.
 """
 
 from collections import deque

@@ -43,9 +43,8 @@ class Planner(Reader):
         for partition, progress in self._progress.items():
             if stops[partition] > progress.queue.offset:
                 ranges.append(Range(partition, progress.queue.offset, stops[partition]))
-                progress.queue.fetched_offset = self._positions[partition.topic].offsets[partition.number] = stops[
-                    partition
-                ]
+                progress.queue.fetched_offset = stops[partition]
+                self._positions[partition.topic].offsets[partition.number] = stops[partition]
             progress.check_goal()
         self.note_times({partition: one.queue.fetched_to for partition, one in self._progress.items()})
         self.note_times(reached)
