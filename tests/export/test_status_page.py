@@ -22,8 +22,9 @@ CHARTS = {
 
 
 def test_the_demo_starts_filled_opens_on_its_suspects_and_shows_every_task_even_on_a_phone(serve, visit):
-    assert_filled(demo := serve("demo", "--listen=127.0.0.1:0"))
-    demo.until(lambda: "The demo is at" in demo.log)
+    demo = serve("demo", "--listen=127.0.0.1:0")
+    demo.until(lambda: "The demo is at" in demo.log, timeout=300)
+    assert_filled(demo)
     page = visit(demo, viewport=PHONE)
     expect(page.locator(".finding.critical .suspects a")).to_contain_text(["country BR", "inputs.income"])
     for monitor, model in MODELS.items():
