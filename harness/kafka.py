@@ -36,10 +36,15 @@ def has_java():
     return bool(shutil.which("javac") and shutil.which("mvn"))
 
 
-def make_certificate(folder):
-    """One self-signed certificate for 127.0.0.1 that serves as authority, server and client."""
+def make_certificate(folder, issuer=None):
+    """For 127.0.0.1. Without an issuer's certificate and key it is self-signed, and serves as an authority too."""
     key, certificate = folder / "key.pem", folder / "certificate.pem"
-    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=localhost"]
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
+    if issuer:
+        command += ["-subj", "/CN=localhost/OU=issued", "-CA", issuer[0], "-CAkey", issuer[1]]
+        command += ["-addext", "basicConstraints=CA:FALSE"]
+    else:
+        command += ["-subj", "/CN=localhost"]
     command += ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-keyout", key, "-out", certificate]
     subprocess.run(command, check=True, capture_output=True)
     return certificate, key
@@ -205,8 +210,11 @@ class Broker(_Cluster):
 
     def _security(self):
         self.certificate, self.key = make_certificate(self._folder)
+        # The broker's own is an issued one, since OpenSSL may not look for a self-signed one in a revocation list.
+        (issued := self._folder / "issued").mkdir()
+        self.own_certificate, own_key = make_certificate(issued, issuer=(self.certificate, self.key))
         keystore = self._folder / "keystore.pem"
-        keystore.write_text(self.key.read_text() + self.certificate.read_text())
+        keystore.write_text(own_key.read_text() + self.own_certificate.read_text())
         module = "org.apache.kafka.common.security"
         logins = {"plain": f'{module}.plain.PlainLoginModule required user_reader="{PASSWORD}";'}
         logins |= dict.fromkeys(("scram-sha-256", "scram-sha-512"), f"{module}.scram.ScramLoginModule required;")

@@ -32,7 +32,7 @@ def topics_seen(broker, listener, **options):
 
 
 def test_a_broker_is_refused_only_if_its_certificate_is_revoked(broker, tmp_path):
-    serial = x509.load_pem_x509_certificate(broker.certificate.read_bytes()).serial_number
+    serial = x509.load_pem_x509_certificate(broker.own_certificate.read_bytes()).serial_number
     assert topics_seen(broker, "SSL", ssl_crlfile=revocation_list(broker, tmp_path / "other", serial - 1)) == 1
     revoking = revocation_list(broker, tmp_path / "own", serial)
     with pytest.raises(Unavailable, match="certificate revoked"):
