@@ -20,7 +20,7 @@ Input = TypeVar("Input")
 Result = TypeVar("Result")
 Block = bytes
 
-_DEFAULTS = {"spark.app.name": "streameval", "spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+_DEFAULTS = {"spark.app.name": "streameval", "spark.ui.showConsoleProgress": "false"}
 _SECONDS_FOR_AN_EXECUTOR = 120
 _ERRORS = {kind.__name__: kind for kind in (Unavailable, StateError, ConfigError, Failure)}
 _CARRIED_ERROR = re.compile(r"RuntimeError: streameval (\w+): (.*)")
@@ -141,6 +141,8 @@ class Spark:
                 conf = SparkConf().setAll([(key, _as_text(value)) for key, value in self._config.conf.items()])
                 for key, value in _DEFAULTS.items():
                     conf.setIfMissing(key, value)
+                SparkContext._ensure_initialized(conf=conf)  # only the JVM knows what spark-submit was given
+                conf.setIfMissing("spark.ui.enabled", SparkConf().get("spark.ui.enabled", "false"))
                 with ThreadPoolExecutor(1) as aside:  # in the main thread, it would take SIGINT for itself
                     self._started = aside.submit(SparkContext, master, conf=conf).result()
             except Exception as error:
