@@ -12,7 +12,7 @@ from streameval.core import metrics as m
 from streameval.core.config import MonitorConfig
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import ExampleQuery, Notice, RejectionNote, Snapshot
-from streameval.core.times import END, SECOND, Micros
+from streameval.core.times import END, NEVER, SECOND, Micros
 from streameval.engine.state import State
 from streameval.judge.judge import Judge
 from streameval.report.history import History
@@ -47,7 +47,7 @@ class Reporting:
         self._config, self._task, self._state = config, task, state
         self._reporter = Reporter(config, task, features, reference)
         self.history = History(task, features, migrated_history)
-        self._whole_models = Sums(lambda name: not name.slice_by)
+        self._whole_models, self._noticed_at = Sums(_is_whole), NEVER
         self._names: dict[int, list[SeriesName]] = {}
         self._longest = max(window.micros for window in config.windows)
 
@@ -93,7 +93,9 @@ class Reporting:
     def notices_at(self, view: View, time: Micros) -> Iterator[Notice]:
         """Those that the longest window gave at that time, for the judge."""
         span = (time - max(self._config.windows_in_ticks.values()), time)
-        pieces = view.layer(self._state.counts.layer).pieces(*span)
+        if span[0] >= self._noticed_at:  # nothing is in both windows, and a first total is the quicker kind
+            self._whole_models = Sums(_is_whole)
+        pieces, self._noticed_at = view.layer(self._state.counts.layer).pieces(*span), time
         total = self._whole_models.of_pieces(pieces)
         models = [total.named(name) for name in total.names]
         try:
@@ -128,6 +130,10 @@ class Reporting:
                 what, key = "models" if field == MODELS else f"values of `{field}`", limit_key(field)
                 text = f"there are more {what} than {key} ({getattr(self._config, key)}), so some count as __other__"
                 yield Notice(f"limit {field}", f"{text}; raise {key}")
+
+
+def _is_whole(series: SeriesName) -> bool:
+    return not series.slice_by
 
 
 def _layers_by_time(layers: list[Counts]) -> list[tuple[Micros, Micros, str]]:
