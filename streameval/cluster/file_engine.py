@@ -76,7 +76,7 @@ class FileEngine(ClusterEngine):
 def _blocks_by_stretch(
     buckets: int, read: Read, task: AnyTask, source: Source, batch: Any, shards: int
 ) -> Iterator[tuple[int, Any]]:
-    read.extent.add(Extent.of(source.stream, batch))
+    read.extent.add(Extent.of(source.stream, batch, task.layouts[source.stream]))
     for stretch, own in by_stretch(batch):
         noted = read.stretches.setdefault(stretch, Read(read.number, read.state))
         for shard, block in blocks_by_shard(noted, task, source, own, shards):

@@ -64,7 +64,7 @@ class Playback:
         else:
             engine = Engine(self._config, store, setup)
             for source, batch in self._decoded(engine, on_progress):
-                self._ordered.add(source, batch)
+                self._ordered.add(source, batch, engine.task.layouts[source.stream])
         if self.extent.timeless >= max(self.extent.records / 10, 1):
             raise Failure("this needs the time of each record; name its field with fields.timestamp in both streams")
         if self.extent.timeless:

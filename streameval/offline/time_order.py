@@ -7,6 +7,7 @@ from typing import IO, Any
 
 from streameval.core.batches import Labels, Predictions
 from streameval.core.config import STREAMS, Source, Stream
+from streameval.core.layout import Layout
 from streameval.core.messages import BATCH_BYTES
 from streameval.core.times import Micros
 from streameval.engine.stretches import Extent, by_stretch, end_of
@@ -19,8 +20,8 @@ class TimeOrder:
         self._keys: dict[str, Stream] = {}
         self.extent = Extent()
 
-    def add(self, source: Source, batch: Predictions | Labels) -> None:
-        self.extent.add(Extent.of(source.stream, batch))
+    def add(self, source: Source, batch: Predictions | Labels, layout: Layout) -> None:
+        self.extent.add(Extent.of(source.stream, batch, layout))
         self._keys[source.key] = source.stream
         for stretch, own in by_stretch(batch):
             self._places[stretch, source.key].append(self._scratch.tell())

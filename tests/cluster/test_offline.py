@@ -134,6 +134,16 @@ def test_a_backfill_leaves_a_ledger_under_the_shared_folder_that_every_reader_fi
     assert json.loads(asked) == the_same("replay")
 
 
+def test_a_backfill_with_classes_is_known_again_after_a_change_of_shards():
+    write_files(days=1, size=100, task="multiclass")
+    printed("backfill", "-c", write_config(1, task="multiclass"), *FILES)
+    Path("state-1").rename("state-3")
+    printed("backfill", "-c", config := write_config(3, task="multiclass"), *FILES)
+    Path("l.jsonl").write_text(Path("l.jsonl").read_text().replace("cat", "cow"))
+    with pytest.raises(Failure, match="backfilled from other records"):
+        printed("backfill", "-c", config, *FILES)
+
+
 def test_the_live_engine_goes_on_from_a_backfill(spark):
     write_files(days=1)
     printed("backfill", "-c", write_config(3, label_wait="2d"), *FILES)
