@@ -12,7 +12,7 @@ from streameval.core.times import SECOND, Duration, Micros
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 _TAKEN_LABELS = {"alertname", "job", "instance", "pod", "monitor", "model", "kind", "severity", "metric"}
-_TAKEN_LABELS |= {"slice_by", "slice", "feature", "stream", "source", "topic", "limit"}
+_TAKEN_LABELS |= {"slice_by", "slice", "feature", "class", "stream", "source", "topic", "limit"}
 
 
 class ModelAlerts(Section, kw_only=True):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta, field, structs
 
 from streameval.core.alerts_config import AlertsConfig, ModelConfig
+from streameval.core.calendar import Calendar
 from streameval.core.kafka_config import KafkaConfig
 from streameval.core.sections import Secret, Section, as_list
 from streameval.core.times import DAY, HOUR, TICK, Duration, Micros, spell
@@ -133,6 +134,7 @@ class MonitorConfig(Section, kw_only=True):
     champion: str | None = None
     models: dict[str, ModelConfig] = {}
     alerts: AlertsConfig = field(default_factory=AlertsConfig)
+    calendar: Calendar = field(default_factory=Calendar)
 
     buckets: BucketLimit = 4096
     slice_buckets: BucketLimit = 128

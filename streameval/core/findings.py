@@ -6,7 +6,17 @@ from msgspec import Struct
 
 from streameval.core.times import Micros
 
-Kind = Literal["drop", "past_limit", "challenger_worse", "slice_drop", "prediction_drift", "feature_broken", "stream"]
+Kind = Literal[
+    "drop",
+    "past_limit",
+    "challenger_worse",
+    "slice_drop",
+    "class_drop",
+    "miscalibrated",
+    "prediction_drift",
+    "feature_broken",
+    "stream",
+]
 _CRITICAL = ("drop", "past_limit", "challenger_worse")
 
 
@@ -23,10 +33,15 @@ class Finding(Struct, frozen=True, kw_only=True):
     slice_by: str | None = None
     slice: str | None = None
     feature: str | None = None
+    class_name: str | None = None
+    onset: Micros | None = None
+    """The best estimate of when the fault began."""
     start: Micros
     end: Micros | None = None
     before: float | None = None
     now: float | None = None
+    latest: float | None = None
+    """The figure when it was last judged."""
     summary: str
     suspects: list[Suspect] = []
 

@@ -215,10 +215,12 @@ SOURCE_LAST_RECORD_TIMESTAMP = _in(
 STREAM_TIMESTAMP = _in("stream_timestamp_seconds", "Stream time: every partition has been read up to here.")
 OVERFLOW = _in("overflow_total", "Values counted as __other__ because a limit was reached.", "limit")
 
-_in = Group("Findings", ("monitor", "kind", "severity", "model", "metric", "slice_by", "slice", "feature"))
+_in = Group("Findings", ("monitor", "kind", "severity", "model", "metric", "slice_by", "slice", "feature", "class"))
 FINDING = _in("finding", "1 for each open finding.")
 FINDING_BEFORE = _in("finding_before", "What the figure was held against: its usual value, a limit, or a rival's.")
 FINDING_NOW = _in("finding_now", "The figure when the finding opened.")
+FINDING_LATEST = _in("finding_latest", "The figure now.")
+FINDING_ONSET = _in("finding_onset_timestamp_seconds", "The best estimate of when the fault began, in stream time.")
 FINDING_START = _in("finding_start_timestamp_seconds", "When the finding opened, in stream time.")
 
 _in = Group("Alert settings", ("monitor",))
@@ -245,6 +247,6 @@ ALERT_LABELS = _in("alert_labels", "1 for a monitor that has alerts.labels, whic
 CONFIG_RELOAD_FAILED = _in("config_reload_failed", "1 while the last reload stands refused; else 0.")
 CONFIG_NEEDS_RESTART = _in("config_needs_restart", "1 for each edited key that only a restart applies.", "key")
 
-ALERTED_ON = {FINDING, FINDING_BEFORE, FINDING_NOW, FINDING_START, STREAM_TIMESTAMP, OVERFLOW}
-ALERTED_ON |= {MONITOR_UP, MONITOR_TOPIC_MISSING, ALERT_LABELS}
+ALERTED_ON = {FINDING, FINDING_BEFORE, FINDING_NOW, FINDING_LATEST, FINDING_ONSET, FINDING_START}
+ALERTED_ON |= {STREAM_TIMESTAMP, OVERFLOW, MONITOR_UP, MONITOR_TOPIC_MISSING, ALERT_LABELS}
 """They carry a monitor's `alerts.labels`, since a rule cannot copy labels whose names it does not know."""

@@ -54,14 +54,16 @@ def finding_json(finding: Finding) -> dict[str, Any]:
     names = {
         key: getattr(finding, key) for key in ("kind", "severity", "model", "metric", "slice_by", "slice", "feature")
     }
-    times = {"start": iso(finding.start), "end": None if finding.end is None else iso(finding.end)}
+    moments = {"onset": finding.onset or finding.start, "start": finding.start, "end": finding.end}
+    times = {key: None if time is None else iso(time) for key, time in moments.items()}
     figures: dict[str, Any] = {
         "before": finding.before,
         "now": finding.now,
+        "latest": finding.latest,
         "summary": finding.summary,
         "suspects": finding.suspects,
     }
-    return names | times | figures
+    return names | {"class": finding.class_name} | times | figures
 
 
 def findings_json(snapshot: Snapshot) -> list[dict[str, Any]]:

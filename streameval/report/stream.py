@@ -39,6 +39,7 @@ def report_findings(monitor: str, findings: Iterable[Finding]) -> Iterator[Sampl
             one.slice_by or "",
             one.slice or "",
             one.feature or "",
+            one.class_name or "",
         ): one
         for one in findings
         if one.end is None
@@ -47,7 +48,8 @@ def report_findings(monitor: str, findings: Iterable[Finding]) -> Iterator[Sampl
         labels = dict(zip(m.FINDING.labels, (monitor, *values), strict=True))
         yield Sample(m.FINDING, labels, 1)
         yield Sample(m.FINDING_START, labels, finding.start / SECOND)
-        figures = ((m.FINDING_BEFORE, finding.before), (m.FINDING_NOW, finding.now))
+        yield Sample(m.FINDING_ONSET, labels, (finding.onset or finding.start) / SECOND)
+        figures = ((m.FINDING_BEFORE, finding.before), (m.FINDING_NOW, finding.now), (m.FINDING_LATEST, finding.latest))
         yield from (Sample(metric, labels, value) for metric, value in figures if value is not None)
 
 

@@ -20,6 +20,7 @@ from streameval.stats.tables import DETAIL_BITS, DETAILS, CountsTable, Histogram
 OTHER = "__other__"
 MISSING = "__missing__"
 FEATURE, FEATURE_ENTRY, RIVAL = "$feature", "$entry", "$rival"
+CLASS, CALIBRATION, AGE = "$class", "$calibration", "$age"
 """The `slice_by` of the series that are no slices. No field path starts so."""
 ALL_TIME = (-np.inf, np.inf)
 
@@ -48,7 +49,7 @@ class SeriesName(NamedTuple):
 
     @property
     def is_slice(self) -> bool:
-        return self.slice_by not in ("", FEATURE, FEATURE_ENTRY, RIVAL)
+        return self.slice_by not in ("", FEATURE, FEATURE_ENTRY, RIVAL, CLASS, CALIBRATION, AGE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -300,6 +300,9 @@ class Finding(Struct):
     summary: str
     feature: str | None = None
     suspects: list[dict[str, str | float | None]] = []
+    class_name: str | None = None
+    onset: Micros | None = None
+    latest: float | None = None
 
 
 class Case(Struct):
