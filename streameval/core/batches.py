@@ -102,6 +102,15 @@ class Duels(Pairs):
         return replace(self, prediction=self.rival_prediction, model=self.rival)
 
 
+@dataclass(frozen=True)
+class Early(Pairs):
+    """With a default label, what a real label changes as soon as it comes. They never count in the windows.
+
+    Each label gives its pair and, with the opposite sign, the pair that the default label would make. `time` is the
+    prediction's, and `labelled_at` is when it got its first label.
+    """
+
+
 def _nbytes(column: Any) -> int:
     return sum(map(_nbytes, column.values())) if isinstance(column, dict) else int(column.nbytes)
 

@@ -15,7 +15,7 @@ from streameval.join.hashing import shards_of
 from streameval.join.join import Join, Joined
 from streameval.ledger.ledger import Ledger
 from streameval.ledger.records import Records
-from streameval.ledger.tables import DUELS, LABELS, PAIRS, PREDICTIONS, TABLES
+from streameval.ledger.tables import DUELS, EARLY, LABELS, PAIRS, PREDICTIONS, TABLES
 from streameval.store import formats
 from streameval.store.store import Store
 from streameval.tasks import AnyTask
@@ -44,7 +44,7 @@ def rejoined(
     records = ledger.records()  # all at once, since files may give way while the new pairs are written
     reach = max([ledger.stored.reach, *(one.last for one in records.damaged(PREDICTIONS, LABELS))])
     days = sorted({one.first // ledger.span for one in records.files if one.table in (PREDICTIONS, LABELS)})
-    ledger.empty(PAIRS, DUELS)
+    ledger.empty(PAIRS, DUELS, EARLY)
     # Its files are numbered on from the old join's, which stay until the next commit.
     first = formats.Join(next_row=old.log.stored(old.settled_to).next_row)
     join = open_join(config, task, state, store.folder("join"), cache_bytes, first, Counters())

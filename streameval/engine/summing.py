@@ -9,9 +9,10 @@ from streameval.core.arrays import Array
 from streameval.core.batches import Labels, Predictions
 from streameval.core.config import MonitorConfig
 from streameval.core.times import NEVER, Micros
+from streameval.judge.ages import ages_of
 from streameval.judge.features import FeatureTallier, NormsOf
 from streameval.ledger.records import Records
-from streameval.ledger.tables import DUELS, PAIRS, PREDICTIONS
+from streameval.ledger.tables import DUELS, EARLY, PAIRS, PREDICTIONS
 from streameval.stats.summary import Summary
 from streameval.tasks import AnyTask
 from streameval.timeline.baseline import Span
@@ -20,7 +21,7 @@ from streameval.timeline.series import SeriesIndex
 from streameval.timeline.summarising import Buffer, Countable, Fault, Summariser
 from streameval.timeline.tiers import Grid
 
-COUNTED = (PREDICTIONS, PAIRS, DUELS)
+COUNTED = (PREDICTIONS, PAIRS, DUELS, EARLY)
 """The tables of the ledger that a recount reads."""
 
 _BYTES_A_BATCH = 16 << 20
@@ -57,7 +58,7 @@ class Summed(NamedTuple):
 class Summing:
     def __init__(self, config: MonitorConfig, task: AnyTask, series: SeriesIndex, features: FeatureIndex) -> None:
         self._series, self._features = series, features
-        self._summariser, self._tallier = Summariser(config, task, series), FeatureTallier()
+        self._summariser, self._tallier = Summariser(config, task, series, ages_of(config)), FeatureTallier()
 
     def of(self, batch: Countable, frame: Frame) -> Summed:
         summed, own = Summed(), batch

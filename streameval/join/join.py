@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.core.arrays import Array, pieces, run_starts
-from streameval.core.batches import Duels, Labels, Pairs, Predictions, Revisions
+from streameval.core.batches import Duels, Early, Labels, Pairs, Predictions, Revisions
 from streameval.core.columns import Column, distinct_values, lengths_of
 from streameval.core.config import STREAMS
 from streameval.core.counters import Counters
@@ -82,11 +82,12 @@ class Join:
             yield from filter(len, (self._predictions_of(entries).take(counts), _labels_of(entries)))
 
     def counted(self) -> Iterator[Pairs]:
-        """The pairs and duels that those records have given."""
+        """The pairs, early pairs and duels that those records have given."""
         for entries in self.log.everything():
             pairing = self.rules.pairing(entries, self.settled_to)
             yield from self._pairs(entries, pairing, pairing.is_paired, +1)
             yield from self._duels(entries, pairing, np.ones(len(entries), bool), +1)
+            yield from self._all_early(entries, pairing, +1)
 
     def restore(self, batch: Predictions | Labels) -> None:
         """Remember again records that were counted and then forgotten."""
@@ -126,6 +127,7 @@ class Join:
         pairing = self.rules.pairing(twins, self.settled_to)
         self._count_waiting(twins, pairing, -1)
         yield from self._pairs(twins, pairing, pairing.is_paired, -1)
+        yield from self._all_early(twins, pairing, -1)
         batches: list[Predictions | Labels] = [self._predictions_of(twins), _labels_of(twins)]
         for batch in filter(len, batches):
             yield from (joined for joined in self.add(batch) if isinstance(joined, Pairs))
@@ -161,6 +163,7 @@ class Join:
         if isinstance(batch, Predictions):
             yield from self._newly_counted(batch, read_at, before, entries, after)
         yield from self._difference(old, before, entries, after)
+        yield from self._early_difference(old, before, entries, after)
         self.log.append(entries, hashes, found.rows)
 
     def _newly_counted(
@@ -178,8 +181,11 @@ class Join:
             revisions = Revisions(**vars(self._predictions_of(entries)), sign=change)
             yield revisions.take((change != 0) & is_revised[owner])
 
-    def _difference(self, old: Entries, before: Pairing, new: Entries, after: Pairing) -> Joined:
-        """`new` starts with the ids of `old`, and each of those with the same predictions."""
+    def _changes(self, old: Entries, before: Pairing, new: Entries, after: Pairing) -> tuple[Array, Array, Array]:
+        """The place of each old prediction among the new, the old pairs that no longer hold, and the added ones.
+
+        `new` starts with the ids of `old`, and each of those with the same predictions.
+        """
         owner = old.predictions.owner
         place = np.arange(len(owner)) + (new.predictions.starts[owner] - old.predictions.starts[owner])
         is_same = before.is_paired & after.is_paired[place] & (before.labelled_at == after.labelled_at[place])
@@ -190,10 +196,14 @@ class Join:
             is_same[is_same] = ours.equal(was[is_same], theirs, now[place[is_same]])
         is_added = after.is_paired.copy()
         is_added[place[is_same]] = False
-        yield from self._pairs(old, before, before.is_paired & ~is_same, -1)
+        return place, before.is_paired & ~is_same, is_added
+
+    def _difference(self, old: Entries, before: Pairing, new: Entries, after: Pairing) -> Joined:
+        place, is_gone, is_added = self._changes(old, before, new, after)
+        yield from self._pairs(old, before, is_gone, -1)
         yield from self._pairs(new, after, is_added, +1)
         is_changed = np.zeros(len(new), bool)
-        is_changed[new.predictions.owner[is_added]] = is_changed[owner[before.is_paired & ~is_same]] = True
+        is_changed[new.predictions.owner[is_added]] = is_changed[old.predictions.owner[is_gone]] = True
         # Two models duel only on one and the same label, which a repeat that just one of them reaches may end.
         is_changed[: len(old)] |= np.diff(old.labels.starts) != np.diff(new.labels.starts)[: len(old)]
         yield from self._duels(old, before, is_changed, -1)
@@ -206,6 +216,26 @@ class Join:
         yield Matches(np.maximum(new.predictions.time[is_first_labelled], labelled_at))
         self._count_waiting(old, before, -1)
         self._count_waiting(new, after, +1)
+
+    def _early_difference(self, old: Entries, before: Pairing, new: Entries, after: Pairing) -> Iterator[Early]:
+        if self.rules.default_label is not None and len(new.labels):
+            before, after = self.rules.as_labels_come(old, before), self.rules.as_labels_come(new, after)
+            _, is_gone, is_added = self._changes(old, before, new, after)
+            yield from self._early(old, before, is_gone, -1)
+            yield from self._early(new, after, is_added, +1)
+
+    def _all_early(self, entries: Entries, pairing: Pairing, sign: int) -> Iterator[Early]:
+        if self.rules.default_label is not None:
+            early = self.rules.as_labels_come(entries, pairing)
+            yield from self._early(entries, early, early.is_paired, sign)
+
+    def _early(self, entries: Entries, pairing: Pairing, is_wanted: Array, sign: int) -> Iterator[Early]:
+        rows = np.flatnonzero(is_wanted)
+        for piece, pairs in self._in_pieces(entries, pairing, rows, sign):
+            weight, extras = _measures(entries.predictions.records.take(rows[piece]), {})
+            label = pa.repeat(pa.scalar(self.rules.default_label, pairs.label.type), len(pairs))
+            by_default = replace(pairs, sign=-pairs.sign, weight=weight, label=label, extras=extras)
+            yield Early(**vars(Pairs.concatenate([pairs, by_default])))
 
     def _pairs(self, entries: Entries, pairing: Pairing, is_wanted: Array, sign: int) -> Iterator[Pairs]:
         for _, pairs in self._in_pieces(entries, pairing, np.flatnonzero(is_wanted), sign):

@@ -72,6 +72,13 @@ class Rules:
             is_paired = counts & ((made <= settled_to) | (time == END))
         return Pairing(counts, is_paired, made if self.by_prediction else time, time, first, winning)
 
+    def as_labels_come(self, entries: Entries, pairing: Pairing) -> Pairing:
+        """The pairs of the real labels, whether or not their waits have ended. `time` is the prediction's."""
+        made = entries.predictions.time
+        labelled_at = np.maximum(made, entries.labels.time[pairing.first_label]) if len(entries.labels) else made
+        is_paired = (pairing.first_label != NO_LABEL) & (made < END)
+        return pairing._replace(is_paired=is_paired, time=made, labelled_at=labelled_at)
+
     def labels_in_reach(self, entries: Entries, pairing: Pairing) -> tuple[Array, Array]:
         """Each prediction with each of the labels within its wait. A label comes after those that it overrules."""
         predictions, labels = entries.predictions, entries.labels

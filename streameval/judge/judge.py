@@ -147,7 +147,7 @@ class Judge:
 
     def watch(self, summary: Summary, since: Micros | None = None) -> Summary:
         """The rows that it takes. It starts to watch their series, while there is room."""
-        if not len(summary):
+        if not len(summary := summary.of_series(lambda name: name.slice_by != series.AGE)):
             return summary
         starts, since = summary.spans[:, 0], self.ticks.starts[0] if since is None else since
         summary = summary.only((starts >= since) & (starts > NEVER) & (starts < END - TICK))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.core.arrays import Array
-from streameval.core.batches import NOT_STORED, Duels, Labels, Pairs, Predictions, Revisions
+from streameval.core.batches import NOT_STORED, Duels, Early, Labels, Pairs, Predictions, Revisions
 from streameval.core.columns import Column
 from streameval.core.config import Stream
 from streameval.core.layout import Layout
@@ -16,13 +16,15 @@ from streameval.store.formats import CATEGORY_PREFIX, EXTRAS, NUMBER_PREFIX, SLI
 
 Recorded = Predictions | Labels | Pairs
 
-PREDICTIONS, LABELS, PAIRS, DUELS = TABLES = ("predictions", "labels", "pairs", "duels")
+PREDICTIONS, LABELS, PAIRS, DUELS, EARLY = TABLES = ("predictions", "labels", "pairs", "duels", "early")
 TIME = pa.timestamp("us", "UTC")
 
 _RIVAL_PREFIX = "rival:"
 
 
 def table_of(batch: Recorded) -> str:
+    if isinstance(batch, Early):
+        return EARLY
     if isinstance(batch, Pairs):
         return DUELS if isinstance(batch, Duels) else PAIRS
     return LABELS if isinstance(batch, Labels) else PREDICTIONS
@@ -108,6 +110,8 @@ class Codec:
         )
         if name == PAIRS:
             return pairs
+        if name == EARLY:
+            return Early(**vars(pairs))
         theirs = self._of_predictions.payloads({"id": ids} | _unprefixed(_RIVAL_PREFIX, columns))
         return Duels(**vars(pairs), rival=columns["rival"], rival_prediction=theirs)
 

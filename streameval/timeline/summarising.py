@@ -1,20 +1,22 @@
 """Turning batches into summaries. One call summarises a batch for all of its series and steps."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.core.arrays import Array, distinct, pieces
-from streameval.core.batches import NOT_STORED, Duels, Labels, Pairs, Predictions, Revisions
+from streameval.core.batches import NOT_STORED, Duels, Early, Labels, Pairs, Predictions, Revisions
 from streameval.core.columns import lengths_of
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection, as_rejection
 from streameval.core.messages import BATCH_BYTES
+from streameval.core.times import END, TICK
 from streameval.stats.duels import duel_tables
 from streameval.stats.rows import Rows
-from streameval.stats.summary import PREDICTIONS, RIVAL, Summary
+from streameval.stats.summary import AGE, PREDICTIONS, RIVAL, Summary
 from streameval.stats.tables import Tables
 from streameval.stats.weights import weighted_tables
 from streameval.timeline.series import MODELS, Admitted, SeriesIndex, Values, series_of
@@ -35,6 +37,8 @@ class Summarising(Protocol):
     @property
     def classes(self) -> "_Classes": ...
 
+    def read_label(self, value: Any) -> bytes: ...
+
     def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables: ...
 
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables: ...
@@ -53,7 +57,11 @@ class Summarised(NamedTuple):
     counts: Summary
     """For the timeline. It has predictions only for whole models."""
     by_label_time: Summary
-    """For the judge. It has predictions by slice too, and each pair at the time that it was labelled."""
+    """For the judge. It has predictions by slice too, and each pair at the time that it was labelled.
+
+    With a default label it also has series of `AGE`. A prediction counts with that label at the youngest age, and a
+    real label changes it at the first age by which it had come. Both are filed that many ticks after the prediction.
+    """
     faults: list[Fault]
 
 
@@ -74,14 +82,16 @@ class Buffer:
         batches, self._batches, self.nbytes = self._batches, {}, 0
         return (
             kind.concatenate(batches.pop(kind))
-            for kind in (Predictions, Revisions, Labels, Pairs, Duels)
+            for kind in (Predictions, Revisions, Labels, Pairs, Early, Duels)
             if kind in batches
         )
 
 
 class Summariser:
-    def __init__(self, config: MonitorConfig, task: Summarising, index: SeriesIndex) -> None:
-        self._config, self._task, self._index = config, task, index
+    def __init__(self, config: MonitorConfig, task: Summarising, index: SeriesIndex, ages: Sequence[int] = ()) -> None:
+        """`ages` are those at which the judge looks at the labels so far, in ticks."""
+        self._config, self._task, self._index, self._ages = config, task, index, np.array(ages, np.int64)
+        self._default_label = task.read_label(config.default_label) if ages else None
         for slice_by in config.slices:
             index.fields.setdefault(slice_by, Admitted())
 
@@ -89,6 +99,9 @@ class Summariser:
         """`ticks` are the judge's, if there is one."""
         if isinstance(batch, Predictions):
             return self._of_predictions(batch, grid, ticks)
+        if isinstance(batch, Early):
+            models = self._index.admit(self._config, {MODELS: batch.model}, batch.predicted_at)[MODELS]
+            return Summarised(Summary(), self._by_age(batch, models, ticks) if ticks else Summary(), [])
         if isinstance(batch, Duels):
             models, rivals = map(self._index.fields[MODELS].known, (batch.model, batch.rival))
             count = _Counting(self._duel_tables, batch, batch.sign, models, {RIVAL: rivals}, self._words)
@@ -107,7 +120,39 @@ class Summariser:
         count = _Counting(self._prediction_tables, batch, signs, fields[MODELS], fields, self._words)
         counts, faults = count.at(grid, batch.time)
         by_tick = counts if ticks is None or _fits_ticks(grid, batch.time) else count.at(ticks, batch.time)[0]
+        if ticks and self._default_label is not None:
+            by_tick = Summary.merge([by_tick, self._by_age(self._by_default(batch, signs), fields[MODELS], ticks)])
         return Summarised(counts.of_series(lambda name: not name.slice_by), by_tick, faults)
+
+    def _by_default(self, batch: Predictions, signs: Array) -> Pairs:
+        """The pairs that they make if no label comes."""
+        extras = dict(batch.extras)
+        weight = extras.pop("weight").fill_null(1).to_numpy() if "weight" in extras else np.ones(len(batch))
+        return Pairs(
+            id=batch.id,
+            time=batch.time,
+            sign=signs,
+            weight=weight if self._config.has_weights else np.ones(len(batch), np.int8),
+            predicted_at=batch.time,
+            labelled_at=batch.time,
+            prediction=batch.payload,
+            label=pa.repeat(pa.scalar(self._default_label, pa.binary()), len(batch)),
+            model=batch.model,
+            slices={},
+            extras=extras,
+        )
+
+    def _by_age(self, pairs: Pairs, models: Values, ticks: Grid) -> Summary:
+        places = self._ages.searchsorted(pairs.labelled_at // TICK - pairs.predicted_at // TICK)
+        is_in_time = (places < len(self._ages)) & (pairs.labelled_at < END)
+        if not is_in_time.any():
+            return Summary()
+        if not is_in_time.all():
+            pairs, places = pairs.take(is_in_time), places[is_in_time]
+            models = models._replace(places=models.places[is_in_time])
+        ages = Values([str(age) for age in self._ages], places, np.zeros(len(self._ages), np.int64))
+        count = _Counting(self._pair_tables, pairs, pairs.sign * pairs.weight, models, {AGE: ages}, self._words)
+        return count.at(ticks, pairs.predicted_at + self._ages[places] * TICK)[0]
 
     @property
     def _words(self) -> tuple[str, ...]:
