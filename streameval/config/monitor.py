@@ -61,6 +61,10 @@ def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
             list(map(FeaturePath, getattr(config, key)))
         except ValueError as error:
             raise fail(key, str(error)) from None
+    try:
+        list(map(FieldPath, config.unlabelled_where))
+    except ValueError as error:
+        raise fail("unlabelled_where", str(error)) from None
     for text in config.categorical:
         if not any(FeaturePath(one).covers(text) or FeaturePath(text).covers(one) for one in config.features):
             raise fail("categorical", f"`{text}` is not among `features`")

@@ -3,12 +3,13 @@
 A payload is the part of a record that only its task understands, packed as bytes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streameval.core import columns
 from streameval.core.arrays import Array
@@ -109,6 +110,13 @@ class Early(Pairs):
     Each label gives its pair and, with the opposite sign, the pair that the default label would make. `time` is the
     prediction's, and `labelled_at` is when it got its first label.
     """
+
+
+def matching(slices: Mapping[str, Column], wanted: Mapping[str, list[str]]) -> Array:
+    """Which rows have, in each of one or more fields, one of its wanted values."""
+    holds = [columns.as_mask(pc.is_in(slices[name], pa.array(own, pa.string()))) for name, own in wanted.items()]
+    matches: Array = np.logical_and.reduce(holds)
+    return matches
 
 
 def _nbytes(column: Any) -> int:

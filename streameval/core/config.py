@@ -129,6 +129,7 @@ class MonitorConfig(Section, kw_only=True):
     categorical: list[str] = []
     examples: Annotated[int, Meta(ge=0, le=1000)] = 0
     default_label: Any = None
+    unlabelled_where: dict[str, str | list[str] | None] = {}
     metrics: list[str] | None = None
     reference: str | None = None
     champion: str | None = None
@@ -193,6 +194,11 @@ class MonitorConfig(Section, kw_only=True):
     @property
     def has_labels(self) -> bool:
         return "labels" in self.streams
+
+    @property
+    def stored_slices(self) -> list[str]:
+        """The fields of `unlabelled_where` are stored as slices are, so that an edit of it can be followed."""
+        return list(dict.fromkeys([*self.slices, *self.unlabelled_where]))
 
     def maps(self, field: str, *streams: Stream) -> bool:
         """Whether any source gives a field that is read only if it is asked for."""

@@ -17,7 +17,7 @@ def field_kinds(config: MonitorConfig, task: Readable, stream: Stream) -> dict[s
     common |= dict.fromkeys(measures_of(task), "number")
     if stream == "labels":
         return common | {task.label_field: task.label_kind}
-    names: dict[str, Kind] = dict.fromkeys([*config.slices, "model"], "name")
+    names: dict[str, Kind] = dict.fromkeys([*config.stored_slices, "model"], "name")
     return names | common | task.prediction_fields
 
 
@@ -29,7 +29,9 @@ class Plan:
         self.measures = [name for name in measures_of(task) if name in keys.fields or name in keys.constants]
         unmapped = set(measures_of(task)).difference(self.measures)
         self.kinds = {name: kind for name, kind in field_kinds(config, task, stream).items() if name not in unmapped}
-        self.kinds |= dict.fromkeys(unmapped.intersection(config.slices if stream == "predictions" else ()), "name")
+        self.kinds |= dict.fromkeys(
+            unmapped.intersection(config.stored_slices if stream == "predictions" else ()), "name"
+        )
         self.stream = stream
         self.needs_id = config.has_labels
         # `fields: {score: prediction}` says that this column holds scores, so it is not the field `prediction` too.

@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import UNSET
 
 from streameval.core.arrays import Array
-from streameval.core.batches import Labels, Predictions
+from streameval.core.batches import NOT_STORED, Labels, Predictions
 from streameval.core.columns import Column, as_mask, read_distinct
 from streameval.core.config import MonitorConfig, Source
 from streameval.core.errors import Rejection, as_rejection
@@ -102,6 +102,8 @@ class Decoder:
             return Labels(ids, times, arrivals, payloads, extras)
         models = self._names(part, "model", DEFAULT_MODEL, verdicts)
         slices = {field: self._names(part, field, MISSING, verdicts) for field in config.slices}
+        for field in config.stored_slices[len(slices) :]:
+            slices[field] = _read_repeating(self._values(part, field), self._name_if_any, pa.string(), verdicts)
         whole = self._read_whole(payload_values)
         payloads = verdicts.completed(whole, pa.binary(), task.read_prediction, *payload_values)
         return Predictions(ids, times, arrivals, payloads, models, slices, *self._features.read(part), extras)
@@ -151,11 +153,18 @@ class Decoder:
         return self._task.read_label(value)
 
     def _names(self, part: Part, field: str, default: str, verdicts: Verdicts) -> Column:
-        def read(value: Any) -> str:
-            is_missing = absent(value) or value != value  # NaN, as a dataframe has it
-            return default if is_missing else tidy(name(value, field, self._config.max_label_length)) or default
+        return _read_repeating(self._values(part, field), partial(self._name, field, default), pa.string(), verdicts)
 
-        return _read_repeating(self._values(part, field), read, pa.string(), verdicts)
+    def _name(self, field: str, default: str, value: Any) -> str:
+        is_missing = absent(value) or value != value  # NaN, as a dataframe has it
+        return default if is_missing else tidy(name(value, field, self._config.max_label_length)) or default
+
+    def _name_if_any(self, value: Any) -> str:
+        """As in `where`, a value that is no name matches nothing, and costs no record."""
+        try:
+            return self._name("", MISSING, value)
+        except Rejection:
+            return NOT_STORED
 
     def _times(self, part: Part, records: Undecoded, wall: Micros, verdicts: Verdicts) -> tuple[Array, Array]:
         values, pattern = self._values(part, "timestamp"), self.plan.timestamp_format

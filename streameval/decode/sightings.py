@@ -24,6 +24,10 @@ class Sightings:
         self._unseen_fields = {
             field: plan.paths[field][0].text for field in [*mapped, *plan.measures] if field in plan.paths
         }
+        self._unseen_conditions: list[str] = []
+        if plan.stream == "predictions":
+            asked = [field for field, values in config.unlabelled_where.items() if values and field in plan.paths]
+            self._unseen_conditions = [plan.paths[field][0].text for field in asked]
         self._unseen_features = [path.text for path in plan.features]
         self._unseen_filters = [path.text for path, allowed in plan.where.items() if allowed]
 
@@ -35,6 +39,7 @@ class Sightings:
         self._usable += int(is_usable.sum())
         self._unseen_fields = {field: path for field, path in self._unseen_fields.items() if is_unseen(path)}
         self._unseen_features = list(filter(is_unseen, self._unseen_features))
+        self._unseen_conditions = list(filter(is_unseen, self._unseen_conditions))
         every_row = is_usable | True
         self._unseen_filters = [one for one in self._unseen_filters if not _has_a_value(part.columns[one], every_row)]
 
@@ -46,6 +51,7 @@ class Sightings:
         self._unseen_fields = {key: path for key, path in self._unseen_fields.items() if key in other._unseen_fields}
         self._unseen_features = [one for one in self._unseen_features if one in other._unseen_features]
         self._unseen_filters = [one for one in self._unseen_filters if one in other._unseen_filters]
+        self._unseen_conditions = [one for one in self._unseen_conditions if one in other._unseen_conditions]
 
     def notices(self, least: int) -> Iterator[Notice]:
         """An absence is one only in `least` records or more."""
@@ -59,6 +65,9 @@ class Sightings:
             if self._unseen_features:
                 text = f"no record of {source} has had {_listed(self._unseen_features)}; check the paths in `features`"
                 yield Notice(f"features {source}", text)
+            if self._unseen_conditions:
+                text = f"no record of {source} has had {_listed(self._unseen_conditions)}"
+                yield Notice(f"unlabelled_where {source}", f"{text}; check the paths in `unlabelled_where`")
         if self._offered >= least and self._unseen_filters:
             text = f"no record of {source} has had {_listed(self._unseen_filters)}, so `where` skips them all"
             yield Notice(f"where {source}", f"{text}; check its paths")

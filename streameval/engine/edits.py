@@ -10,18 +10,45 @@ from streameval.core.config import STREAMS, MonitorConfig
 from streameval.core.errors import StateError
 from streameval.core.sections import as_list
 from streameval.core.times import NEVER, SECOND, Micros, iso, spell
+from streameval.core.values import names_meant_by, tidy
 from streameval.engine.state import State
 from streameval.join.join import Join
+from streameval.stats.summary import MISSING
 from streameval.store.formats import Ledger, Manifest, Settings
 from streameval.tasks import AnyTask, make_task
 
 READING_KEYS = {"positive"}
 """They say how a label is read, and the ledger has the labels as they came."""
-PAIRING_KEYS = {"label_wait", "window_by", "default_label", "weights", "amounts", "priorities", "slices", *READING_KEYS}
+PAIRING_KEYS = {
+    "label_wait",
+    "window_by",
+    "default_label",
+    "unlabelled_where",
+    "weights",
+    "amounts",
+    "priorities",
+    "slices",
+    *READING_KEYS,
+}
 """After an edit of one of these, the records must be joined again before they are counted again."""
 
-_UNSTORED: dict[str, Any] = {"box_units": "pixels", "weights": [], "amounts": [], "priorities": [], "models": {}}
+_UNSTORED: dict[str, Any] = {
+    "box_units": "pixels",
+    "weights": [],
+    "amounts": [],
+    "priorities": [],
+    "models": {},
+    "unlabelled_where": {},
+}
 """What state that lacks a key was counted under."""
+
+
+def unlabelled_values(config: MonitorConfig) -> dict[str, list[str]]:
+    """`unlabelled_where`, with its values as they are stored. Null asks for a field that is absent."""
+    return {
+        field: sorted({tidy(name) or MISSING for one in as_list(values) or [""] for name in names_meant_by(one)})
+        for field, values in config.unlabelled_where.items()
+    }
 
 
 def settings_of(config: MonitorConfig, task: AnyTask) -> Settings:
@@ -30,6 +57,7 @@ def settings_of(config: MonitorConfig, task: AnyTask) -> Settings:
         "label_wait": config.label_wait.seconds,
         "window_by": config.window_by,
         "default_label": None if config.default_label is None else task.read_label(config.default_label),
+        "unlabelled_where": unlabelled_values(config),
         "weights": [stream for stream in STREAMS if config.maps("weight", stream)],
         "amounts": [stream for stream in STREAMS if config.maps("amount", stream)],
         "priorities": [[one.name, one.keys.priority] for one in config.sources("labels") if one.keys.priority],
@@ -74,8 +102,12 @@ def task_and_edits(config: MonitorConfig, state: State) -> tuple[AnyTask, Settin
     keys = differing(counting_of(old), counting_of(new), state.series.models)
     if 0 < classes_shown < state.classes.size - 1:  # a higher limit lets in classes that were `__other__`
         keys.append("max_classes")
-    stored = {name.partition(":")[2] for name in state.ledger.columns}
+    stored = _fields_in(state.ledger)
     return task, new, keys + ["slices"] * any(field in stored for field in new.slices if field not in old.slices)
+
+
+def _fields_in(ledger: Ledger) -> set[str]:
+    return {name.partition(":")[2] for name in ledger.columns}
 
 
 def effect_of_edits(config: MonitorConfig, stored: Manifest) -> str | None:
@@ -84,11 +116,13 @@ def effect_of_edits(config: MonitorConfig, stored: Manifest) -> str | None:
     if not (keys := task_and_edits(config, state)[2]):
         return None
     said = f"{', '.join(f'`{key}`' for key in keys)} changed, so the pairs will be counted again from the ledger"
+    lacking = [f"`{field}`" for field in config.unlabelled_where if field not in _fields_in(state.ledger)]
+    caveat = f". Its predictions lack {', '.join(lacking)}, so `unlabelled_where` names only later ones" * bool(lacking)
     if (start := complete_after(state.ledger, keys)) == NEVER:
-        return f"{said}, which has all of them"
+        return f"{said}, which has all of them{caveat}"
     return (
         f"{said}, which has those since {iso(start)}. Earlier ones will leave the windows, but stay in history, "
-        "and count again if the edit is undone"
+        f"and count again if the edit is undone{caveat}"
     )
 
 

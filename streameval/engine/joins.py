@@ -3,6 +3,7 @@
 from streameval.core.config import STREAMS, MonitorConfig
 from streameval.core.counters import Counters
 from streameval.core.plan import measures_of
+from streameval.engine.edits import unlabelled_values
 from streameval.engine.state import State
 from streameval.join.entry_log import EntryLog
 from streameval.join.join import Join
@@ -32,11 +33,12 @@ def open_join(
         config.champion or "champion",
         priorities,
         task.labels_add_up,
+        unlabelled_values(config),
     )
     extras: dict[str, list[str]] = {
         stream: [name for name in measures_of(task) if config.maps(name, stream)] for stream in STREAMS
     }
     extras["labels"] += ["source"] if priorities else []
-    schema = formats.entry_schema(list(dict.fromkeys([*state.series.slice_fields, *config.slices])), extras)
+    schema = formats.entry_schema(list(dict.fromkeys([*state.series.slice_fields, *config.stored_slices])), extras)
     log = EntryLog(files, stored, schema, min(cache_bytes // 4, _MOST_UNSEALED_BYTES))
-    return Join(rules, log, counters, config.slices, stored.settled_to)
+    return Join(rules, log, counters, config.stored_slices, stored.settled_to)

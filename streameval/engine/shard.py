@@ -76,7 +76,7 @@ class Shard:
         self._config, self._task, self._state, self._store, self._cache_bytes = config, task, state, store, cache_bytes
         store.folder("join").restore(state.join.files)
         self.join = open_join(config, task, state, store.folder("join"), cache_bytes, state.join, state.counters)
-        codec = Codec(task.layouts, config.slices, config.has_weights)
+        codec = Codec(task.layouts, config.stored_slices, config.has_weights)
         self.ledger = Ledger(config.name, store, codec, state.ledger, keep, room, owner)
         self._recall, self._buffer = Recall(config, self.ledger, cache_bytes // 4), Buffer()
         self._summing = Summing(config, task, state.series, features)

@@ -9,6 +9,7 @@ from streameval.core.arrays import Array
 from streameval.core.batches import Labels, Predictions
 from streameval.core.config import MonitorConfig
 from streameval.core.times import NEVER, Micros
+from streameval.engine.edits import unlabelled_values
 from streameval.judge.ages import ages_of
 from streameval.judge.features import FeatureTallier, NormsOf
 from streameval.ledger.records import Records
@@ -58,7 +59,8 @@ class Summed(NamedTuple):
 class Summing:
     def __init__(self, config: MonitorConfig, task: AnyTask, series: SeriesIndex, features: FeatureIndex) -> None:
         self._series, self._features = series, features
-        self._summariser, self._tallier = Summariser(config, task, series, ages_of(config)), FeatureTallier()
+        self._summariser = Summariser(config, task, series, ages_of(config), unlabelled_values(config))
+        self._tallier = FeatureTallier()
 
     def of(self, batch: Countable, frame: Frame) -> Summed:
         summed, own = Summed(), batch

@@ -232,9 +232,12 @@ class Join:
     def _early(self, entries: Entries, pairing: Pairing, is_wanted: Array, sign: int) -> Iterator[Early]:
         rows = np.flatnonzero(is_wanted)
         for piece, pairs in self._in_pieces(entries, pairing, rows, sign):
-            weight, extras = _measures(entries.predictions.records.take(rows[piece]), {})
+            predictions = entries.predictions.records.take(rows[piece])
+            weight, extras = _measures(predictions, {})
             label = pa.repeat(pa.scalar(self.rules.default_label, pairs.label.type), len(pairs))
             by_default = replace(pairs, sign=-pairs.sign, weight=weight, label=label, extras=extras)
+            if self.rules.unlabelled_where:
+                by_default = by_default.take(~self.rules.is_unlabelled(predictions))
             yield Early(**vars(Pairs.concatenate([pairs, by_default])))
 
     def _pairs(self, entries: Entries, pairing: Pairing, is_wanted: Array, sign: int) -> Iterator[Pairs]:

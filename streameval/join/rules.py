@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.core.arrays import Array, distinct, owners_of, run_starts, search_within, starts_of
+from streameval.core.batches import matching
 from streameval.core.columns import distinct_values
 from streameval.core.times import END, Micros
-from streameval.join.entries import Entries, Grouped
+from streameval.join.entries import Entries, Grouped, slices_of
 from streameval.join.uses import first_of_use, groups_of_one_model
 
 NO_LABEL = -1
@@ -23,6 +24,8 @@ class Pairing(NamedTuple):
 
     counts: Array
     """False for one that repeats an earlier prediction."""
+    can_pair: Array
+    """False too for one that can get no label, and has none. It does not wait, and gets no default label."""
     is_paired: Array
     time: Array
     labelled_at: Array
@@ -43,6 +46,8 @@ class Rules:
     priorities: Mapping[str, int] = field(default_factory=dict)
     """Of the sources of labels, in the config's order, where there are several."""
     labels_add_up: bool = False
+    unlabelled_where: Mapping[str, list[str]] = field(default_factory=dict)
+    """A prediction can get no label if each of these slices has one of its values."""
 
     def standings(self, labels: pa.StructArray) -> tuple[Array, Array]:
         """Each label's priority, and its source's place in the config. One stored without a source has 0 and 0."""
@@ -50,6 +55,10 @@ class Rules:
             return np.zeros(len(labels), np.int64), np.zeros(len(labels), np.int64)
         places = pc.index_in(labels.field("source"), pa.array([*self.priorities])).fill_null(-1).to_numpy() + 1
         return np.array([0, *self.priorities.values()])[places], places
+
+    def is_unlabelled(self, predictions: pa.StructArray) -> Array:
+        """Only for rules that have an `unlabelled_where`."""
+        return matching(slices_of(predictions, [*self.unlabelled_where]), self.unlabelled_where)
 
     def pairing(self, entries: Entries, settled_to: Micros | Array) -> Pairing:
         """With a default label, only the predictions made up to `settled_to` count."""
@@ -64,13 +73,16 @@ class Rules:
         counts = first_of_use(entries.predictions, self.memory) == np.arange(len(made))
         if not counts.all():
             first, winning = np.where(counts, first, NO_LABEL), np.where(counts, winning, NO_LABEL)
+        can_pair = counts
+        if self.unlabelled_where:
+            can_pair = counts & ((first != NO_LABEL) | ~self.is_unlabelled(entries.predictions.records))
         if self.default_label is None:
             is_paired = first != NO_LABEL
             time = np.maximum(made, entries.labels.time[first]) if len(entries.labels) else made
         else:
             time = np.minimum(made + self.wait, END)
-            is_paired = counts & ((made <= settled_to) | (time == END))
-        return Pairing(counts, is_paired, made if self.by_prediction else time, time, first, winning)
+            is_paired = can_pair & ((made <= settled_to) | (time == END))
+        return Pairing(counts, can_pair, is_paired, made if self.by_prediction else time, time, first, winning)
 
     def as_labels_come(self, entries: Entries, pairing: Pairing) -> Pairing:
         """The pairs of the real labels, whether or not their waits have ended. `time` is the prediction's."""
@@ -119,11 +131,11 @@ class Rules:
 
 
 def waiting(entries: Entries, pairing: Pairing) -> tuple[Array, Array]:
-    """For each entry: how many of its predictions are in no pair, and whether it has labels that none reaches."""
+    """For each entry: how many of its predictions wait for a pair, and whether it has labels that none reaches."""
     owner = entries.predictions.owner
     is_stranded = np.diff(entries.labels.starts) > 0
     is_stranded[owner[pairing.first_label != NO_LABEL]] = False
-    return np.bincount(owner[pairing.counts & ~pairing.is_paired], minlength=len(entries)), is_stranded
+    return np.bincount(owner[pairing.can_pair & ~pairing.is_paired], minlength=len(entries)), is_stranded
 
 
 def duellists(entries: Entries, pairing: Pairing, champion: str) -> tuple[Array, Array]:

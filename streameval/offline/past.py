@@ -96,7 +96,7 @@ class Past:
             yield Notice("end", f"the period ends after the ledger, which goes up to {iso(self.last_time)}")
 
     def _records(self, task: AnyTask, start: Micros, stop: Micros) -> Records:
-        codec = Codec(task.layouts, self.config.slices, self.config.has_weights)
+        codec = Codec(task.layouts, self.config.stored_slices, self.config.has_weights)
         return Records(
             Store(self.folder, self._shared), codec, committed(partial(read_manifest, self.folder)), start, stop
         )
@@ -126,8 +126,9 @@ def _require_stored(config: MonitorConfig, written: MonitorConfig, columns: list
     """What `--set` asks for must be in the ledger, or the answer would quietly be that of the old settings."""
     features, before = features_in(columns), {one.key: one.keys for one in written.sources()}
     fields = {name.partition(":")[2] for name in columns} - {""}
-    for name in set(config.slices).difference(written.slices, fields):
-        raise ConfigError(f"--set slices: the ledger has no field `{name}`. Give the records as files")
+    for name in set(config.stored_slices).difference(written.stored_slices, fields):
+        key = "slices" if name in config.slices else "unlabelled_where"
+        raise ConfigError(f"--set {key}: the ledger has no field `{name}`. Give the records as files")
     for text in set(config.features).difference(written.features):
         if not any(map(FeaturePath(text).covers, features)):
             raise ConfigError(f"--set features: the ledger has no feature `{text}`. Give the records as files")

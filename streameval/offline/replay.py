@@ -120,15 +120,20 @@ def _why_no_pairs(snapshot: Snapshot) -> str | None:
     }
     accepted = {stream: figures["records_total", stream, "accepted"] for stream in STREAMS}
     alone = figures["waiting_records", "predictions", None] + figures["unmatched_total", "predictions", None]
-    if accepted["predictions"] > alone:
-        return None
     config = snapshot.config
+    # Those that `unlabelled_where` names are neither alone nor paired, so the window of all time has to tell.
+    has_all_time = any(window.micros > END for window in config.windows)
+    has_none = config.unlabelled_where and config.has_labels and has_all_time and not snapshot.longest_window.pairs
+    if accepted["predictions"] > alone and not has_none:
+        return None
     for stream in STREAMS if config.default_label is None else STREAMS[:1]:
         if not accepted[stream]:
             cause = next((f"; one rejection: {note}" for note in snapshot.rejections if note.stream == stream), "")
             return f"no usable {stream} were read{cause}"
     if config.default_label is not None:
-        return "no prediction's label_wait had ended"
+        return "no prediction's label_wait had ended" + ", but for any in `unlabelled_where`" * bool(
+            config.unlabelled_where
+        )
     within = "" if config.label_wait.micros > END else f" within label_wait ({config.label_wait})"
     return f"no label has the id of a prediction{within}; check that both files spell their ids alike"
 

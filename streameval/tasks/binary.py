@@ -25,6 +25,7 @@ from streameval.core.mistakes import Mistakes
 from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent, name, number
 from streameval.judge import signals as watch
+from streameval.stats.blocking import stops_dead
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.drift import LEAST_PREDICTIONS
@@ -58,7 +59,6 @@ _OF_THE_CONFUSION = (
     m.RECALL,
     m.FALSE_POSITIVE_RATE,
     m.MCC,
-    m.POSITIVE_RATE,
 )
 _OF_THE_RANKING = (m.ROC_AUC, m.ROC_AUC_ERROR_BOUND, m.AVERAGE_PRECISION, m.AVERAGE_PRECISION_ERROR_BOUND)
 
@@ -150,23 +150,41 @@ class Binary(Task[BinaryConfig]):
     def figures(self, summary: Summary, series: Array) -> Iterator[Figures]:
         selection = Selection(summary, series)
         confusion = Confusion(*selection.dense(PAIRS, 4)[0])
+        for figures in self._figures_of_decisions(selection, confusion):
+            yield figures._replace(values=np.where(self._lacks_flagged(confusion), np.nan, figures.values))
+        yield Figures(m.POSITIVE_RATE, {}, confusion.positive_rate)
+        yield from scoring.loss_figures(selection)
+
+    def _lacks_flagged(self, confusion: Confusion) -> Any:
+        """Whether the pairs are only what the model let through. Those say nothing of how well it decides or ranks."""
+        return bool(self.config.unlabelled_where) & (confusion.tp + confusion.fp == 0)
+
+    def _figures_of_decisions(self, selection: Selection, confusion: Confusion) -> Iterator[Figures]:
         for metric in _OF_THE_CONFUSION:
             yield Figures(metric, {}, getattr(confusion, metric.name))
         yield Figures(m.F1, {}, confusion.fbeta())
         for metric, values in zip(_OF_THE_RANKING, rank_each(*selection.buckets(SCORES_BY_LABEL)), strict=True):
             yield Figures(metric, {}, values)
-        yield from scoring.loss_figures(selection)
         if self.config.maps("amount"):
             amounts = Confusion(*selection.dense(_AMOUNTS, 4)[0])
             yield Figures(m.AMOUNT_PRECISION, {}, amounts.precision)
             yield Figures(m.AMOUNT_RECALL, {}, amounts.recall)
 
     def report(self, summary: SeriesSummary, baseline: Profile | None) -> Iterator[Sample]:
-        confusion, ranking = _confusion(summary), Ranking(_labelled(summary))
+        confusion = _confusion(summary)
         yield from scoring.report_calibration(summary)
         if self.config.maps("amount"):
             yield from _report_cells(m.AMOUNT_CONFUSION, _confusion(summary, _AMOUNTS))
         yield from _report_cells(m.CONFUSION, confusion)
+        if not self._lacks_flagged(confusion):
+            yield from self._report_decisions(summary)
+        unflagged, flagged = summary.counts(scoring.PREDICTED).dense(2)[0].tolist()
+        yield m.PREDICTED_POSITIVE_RATE(ratio(flagged, flagged + unflagged))
+        if baseline:
+            yield from _report_estimates(summary, baseline)
+
+    def _report_decisions(self, summary: SeriesSummary) -> Iterator[Sample]:
+        confusion, ranking = _confusion(summary), Ranking(_labelled(summary))
         for beta in dict.fromkeys(self.config.beta):
             yield m.FBETA(confusion.fbeta(beta), beta=f"{beta:.15g}")
         shares = _shares(summary)
@@ -181,15 +199,11 @@ class Binary(Task[BinaryConfig]):
                 yield m.PRECISION_AT_N(ranking.hits_in_top(n) / n, n=str(n))
                 yield m.RECALL_AT_N(ratio(ranking.hits_in_top(n), ranking.positives), n=str(n))
         yield from scoring.report_curves(ranking)
-        unflagged, flagged = summary.counts(scoring.PREDICTED).dense(2)[0].tolist()
-        yield m.PREDICTED_POSITIVE_RATE(ratio(flagged, flagged + unflagged))
-        if baseline:
-            yield from _report_estimates(summary, baseline)
 
     def profile(self, summary: SeriesSummary) -> Profile:
-        labelled = _labelled(summary)
+        labelled = self._ranked(summary)
         profile = Profile(summary.pairs, summary.total(PREDICTIONS), labelled=labelled, scores=_predicted(summary))
-        profile.shares = _shares(summary)
+        profile.shares = {} if self._lacks_flagged(_confusion(summary)) else _shares(summary)
         scoring.profile_ranking(profile, Ranking(labelled), summary.largest_weight)
         if not len(_predicted(summary).low):
             profile.classes = dict(zip(SIDES, summary.counts(scoring.PREDICTED).dense(2)[0].tolist(), strict=True))
@@ -222,9 +236,25 @@ class Binary(Task[BinaryConfig]):
         mend = "the score is probably that of the other class; check predictions.fields.score and `positive`"
         if scoring.is_reversed(Ranking(_predicted(summary))):
             yield Notice("reversed", f"the records predicted positive have the lower scores, so {mend}")
-        elif scoring.is_reversed(Ranking(_labelled(summary)), summary.largest_weight):
+        elif self._seems_blocked(summary):
+            remedy = (
+                "Check that `unlabelled_where` names" if self.config.unlabelled_where else "Set `unlabelled_where` to"
+            )
+            yield Notice(
+                "blocked",
+                "positive labels grow commoner with the score and then stop dead, as when flagged payments are blocked "
+                "and so never disputed. `default_label` counts those as negatives, so precision, recall and AUC "
+                f"mislead. {remedy} the predictions that can get no label",
+            )
+        elif scoring.is_reversed(Ranking(self._ranked(summary)), summary.largest_weight):
             yield Notice("reversed", f"the AUC is provably under 0.5, so {mend}")
         yield from self._sampling_notice(summary)
+
+    def _seems_blocked(self, summary: SeriesSummary) -> bool:
+        if self.config.default_label is None or self._text_and_side(self.config.default_label, "label")[1]:
+            return False
+        confusion = _confusion(summary)
+        return stops_dead(Ranking(_labelled(summary)), confusion.tp + confusion.fp, summary.largest_weight or 1)
 
     def _sampling_notice(self, summary: SeriesSummary) -> Iterator[Notice]:
         made, (tn, fp, fn, tp) = summary.counts(scoring.PREDICTED).dense(2)[0].tolist(), _confusion(summary)
@@ -243,10 +273,15 @@ class Binary(Task[BinaryConfig]):
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         tn, fp, fn, tp = _confusion(summary)
         matrix = {"classes": SIDES, "counts": [[tn, fp], [fn, tp]]}
-        details = {"curves": Ranking(_labelled(summary)).curves(), "confusion": matrix}
+        details = {"curves": Ranking(self._ranked(summary)).curves(), "confusion": matrix}
         if self.config.maps("amount"):
             details["amount_confusion"] = matrix | {"counts": summary.counts(_AMOUNTS).dense(4).reshape(2, 2).tolist()}
         return details
+
+    def _ranked(self, summary: SeriesSummary) -> Buckets:
+        """The pairs by score and label, or none if they cannot show how the model ranks."""
+        labelled = _labelled(summary)
+        return Buckets(*(one[..., :0] for one in labelled)) if self._lacks_flagged(_confusion(summary)) else labelled
 
     def _read_given(self, given: str) -> bytes:
         """It leaves no `signs`, which are of the records that arrive."""

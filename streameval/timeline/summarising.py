@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.core.arrays import Array, distinct, pieces
-from streameval.core.batches import NOT_STORED, Duels, Early, Labels, Pairs, Predictions, Revisions
-from streameval.core.columns import lengths_of
+from streameval.core.batches import NOT_STORED, Duels, Early, Labels, Pairs, Predictions, Revisions, matching
+from streameval.core.columns import Column, lengths_of
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection, as_rejection
 from streameval.core.messages import BATCH_BYTES
@@ -88,9 +88,17 @@ class Buffer:
 
 
 class Summariser:
-    def __init__(self, config: MonitorConfig, task: Summarising, index: SeriesIndex, ages: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        config: MonitorConfig,
+        task: Summarising,
+        index: SeriesIndex,
+        ages: Sequence[int] = (),
+        unlabelled_where: Mapping[str, list[str]] = {},
+    ) -> None:
         """`ages` are those at which the judge looks at the labels so far, in ticks."""
         self._config, self._task, self._index, self._ages = config, task, index, np.array(ages, np.int64)
+        self._unlabelled_where = unlabelled_where
         self._default_label = task.read_label(config.default_label) if ages else None
         for slice_by in config.slices:
             index.fields.setdefault(slice_by, Admitted())
@@ -106,22 +114,30 @@ class Summariser:
             models, rivals = map(self._index.fields[MODELS].known, (batch.model, batch.rival))
             count = _Counting(self._duel_tables, batch, batch.sign, models, {RIVAL: rivals}, self._words)
         else:
-            fields = self._index.admit(self._config, {MODELS: batch.model, **batch.slices}, batch.predicted_at)
+            fields = self._index.admit(self._config, {MODELS: batch.model, **self._slices(batch)}, batch.predicted_at)
             count = _Counting(self._pair_tables, batch, batch.sign * batch.weight, fields[MODELS], fields, self._words)
         counts, faults = count.at(grid, batch.time)
         is_in_ticks = self._config.window_by == "label" and _fits_ticks(grid, batch.time)
         by_label_time = counts if is_in_ticks or ticks is None else count.at(ticks, batch.labelled_at)[0]
         return Summarised(counts, by_label_time, [] if isinstance(batch, Duels) else faults)
 
+    def _slices(self, batch: Predictions | Pairs) -> dict[str, Column]:
+        """The fields that only `unlabelled_where` names get no series."""
+        return {field: values for field, values in batch.slices.items() if field in self._config.slices}
+
     def _of_predictions(self, batch: Predictions, grid: Grid, ticks: Grid | None) -> Summarised:
         fields = self._index.admit(self._config, {MODELS: batch.model}, batch.time)
-        fields |= {name: Values.commonest(column) for name, column in batch.slices.items() if ticks}
+        fields |= {name: Values.commonest(column) for name, column in self._slices(batch).items() if ticks}
         signs = batch.sign if isinstance(batch, Revisions) else np.ones(len(batch), np.int8)
         count = _Counting(self._prediction_tables, batch, signs, fields[MODELS], fields, self._words)
         counts, faults = count.at(grid, batch.time)
         by_tick = counts if ticks is None or _fits_ticks(grid, batch.time) else count.at(ticks, batch.time)[0]
         if ticks and self._default_label is not None:
-            by_tick = Summary.merge([by_tick, self._by_age(self._by_default(batch, signs), fields[MODELS], ticks)])
+            pairs, models = self._by_default(batch, signs), fields[MODELS]
+            if self._unlabelled_where:
+                gets_default = ~matching(batch.slices, self._unlabelled_where)
+                pairs, models = pairs.take(gets_default), models._replace(places=models.places[gets_default])
+            by_tick = Summary.merge([by_tick, self._by_age(pairs, models, ticks)])
         return Summarised(counts.of_series(lambda name: not name.slice_by), by_tick, faults)
 
     def _by_default(self, batch: Predictions, signs: Array) -> Pairs:

@@ -75,7 +75,7 @@ def plain_pairing(rules, ids, settled_to):
 def test_a_prediction_pairs_with_the_labels_within_its_wait(most_labels, by_prediction, default_label):
     rules, ids = Rules(WAIT, 5, by_prediction, default_label), drawn(0, most_labels)
     pairing = rules.pairing(entries_of(ids), 7)
-    counted = zip(*(column[pairing.counts] for column in pairing[1:]), strict=True)
+    counted = zip(*(column[pairing.counts] for column in pairing[2:]), strict=True)
     found = [(time if is_paired else None, *labels) for is_paired, time, _, *labels in counted]
     assert not pairing.is_paired[~pairing.counts].any()
     assert found == list(plain_pairing(rules, ids, 7))

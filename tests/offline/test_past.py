@@ -189,6 +189,7 @@ def test_a_backtest_of_the_ledger_is_that_of_the_same_records_in_files(stored):
         ("--where=age>old", "needs a number"),
         ("--from=tuesday", "--from: 'tuesday' is neither"),
         ("--set=slices=city", "has no field `city`"),
+        ("--set=unlabelled_where.action=block", "unlabelled_where: the ledger has no field `action`"),
         ("--set=labels.fields.label=y", "cannot read them another way"),
         ("--labels=l.csv", "give --predictions"),
     ],
@@ -197,6 +198,14 @@ def test_a_bad_question_gets_a_clear_error(argument, message, stored):
     stored().pairs([{"score": 1}], [{"label": 1}]).engine.checkpoint()
     with pytest.raises(ConfigError, match=message):
         run("replay", argument)
+
+
+def test_unlabelled_where_can_be_tried_on_a_stored_feature(stored):
+    driven = stored(default_label=0)
+    driven.send("predictions", [{"id": n, "score": 1, "device": "phone" if n else "tablet"} for n in range(5)])
+    driven.advance(T0 + DAY).engine.checkpoint()
+    assert figure(run("replay"), "window_pairs") == 5
+    assert figure(run("replay", "--set=unlabelled_where.device=tablet"), "window_pairs") == 4
 
 
 def test_a_period_that_the_ledger_does_not_reach_says_so(stored):

@@ -85,6 +85,16 @@ def test_each_label_replaces_the_default_at_its_age_in_any_order_of_reading_and_
         assert standing(shown) == wanted
 
 
+def test_a_prediction_that_can_get_no_label_counts_only_with_a_real_one(shown):
+    driven = Driven(**KEYS, unlabelled_where={"action": "block"})
+    driven.pairs([{"score": 0.9, "action": "block"}] * 3 + [{"score": 0.1}], [{"label": 1}]).engine.flush()
+    wanted = {("default", 2, T0 // TICK + 2, cell): 1 for cell in (0, 3)}
+    assert standing(shown) == wanted
+    shown.clear()
+    driven.restarted(threshold=0.6)
+    assert standing(shown) == wanted
+
+
 @pytest.mark.parametrize("task", ORACLES)
 def test_every_task_counts_each_prediction_once_at_the_youngest_age(task, shown):
     oracle, rng = ORACLES[task], np.random.default_rng(0)

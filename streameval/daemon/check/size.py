@@ -71,7 +71,7 @@ class RowBytes(NamedTuple):
 
 def ledger_row_bytes(config: MonitorConfig, task: AnyTask, predictions: list[Any], labels: list[Any]) -> RowBytes:
     """Measured by writing the sample as the ledger would. Its labels are dealt out, as for `size_when_full`."""
-    codec = Codec(task.layouts, config.slices, config.has_weights)
+    codec = Codec(task.layouts, config.stored_slices, config.has_weights)
 
     def each(batch: Recorded) -> float:
         sink = pa.BufferOutputStream()
