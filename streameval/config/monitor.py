@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from streameval.config.limits import check_limits
 from streameval.config.typed import convert
 from streameval.core import metrics
 from streameval.core.config import Config, MonitorConfig, Source, StreamConfig
@@ -52,8 +53,6 @@ def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
         except ValueError as error:
             raise fail(f"{source.key}.jq", str(error)) from None
     for model, own in config.models.items():
-        require_known(f"models.{model}.alerts.floors", own.alerts.floors, task.floors)
-        require_known(f"models.{model}.alerts.ceilings", own.alerts.ceilings, task.ceilings)
         if own.threshold is not None and "threshold" not in task.counting:
             raise fail(f"models.{model}.threshold", f"the task {task_name} has no threshold")
     for key in ("features", "categorical"):
@@ -71,8 +70,7 @@ def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
     window_metrics = [name for name, metric in metrics.DECLARED.items() if metric.is_windowed]
     config.metrics = config.metrics and [name.removeprefix(metrics.PREFIX) for name in config.metrics]
     require_known("metrics", config.metrics or [], window_metrics)
-    require_known("alerts.floors", config.alerts.floors, task.floors)
-    require_known("alerts.ceilings", config.alerts.ceilings, task.ceilings)
+    check_limits(config, task, place)
     for key, label in _labels_in(config, task).items():
         try:
             task.read_label(label)

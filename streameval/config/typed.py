@@ -13,6 +13,7 @@ from streameval.core.sections import Secret, Section
 from streameval.core.times import Duration
 
 SectionT = TypeVar("SectionT", bound=Section)
+_BY_CLASS = inspect.type_info(dict[str, float])
 
 
 def convert(data: Any, section: type[SectionT], place: str) -> SectionT:
@@ -41,6 +42,13 @@ def _prepared(data: Any, kind: inspect.Type, place: str) -> Any:
     if isinstance(kind, inspect.UnionType) and inspect.StrType() in kind.types:
         is_list = isinstance(data, list | tuple)
         kind = inspect.ListType(inspect.StrType()) if is_list else inspect.StrType()
+    if isinstance(kind, inspect.UnionType) and inspect.FloatType() in kind.types and _BY_CLASS in kind.types:
+        if isinstance(data, dict):
+            return {
+                _prepared(key, inspect.StrType(), place): _prepared(value, inspect.FloatType(), f"{place}.{key}")
+                for key, value in data.items()
+            }
+        kind = inspect.FloatType()
     if (
         isinstance(kind, inspect.DictType)
         and isinstance(data, dict)

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, field
 
@@ -10,15 +10,42 @@ from streameval.core.sections import Section
 from streameval.core.times import SECOND, Duration, Micros
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+LimitsByMetric = dict[str, float | dict[str, float]]
+"""A metric that has classes takes a number for each class that it limits."""
 
 _TAKEN_LABELS = {"alertname", "job", "instance", "pod", "monitor", "model", "kind", "severity", "metric"}
 _TAKEN_LABELS |= {"slice_by", "slice", "feature", "class", "stream", "source", "topic", "limit"}
 
 
+class Limit(NamedTuple):
+    metric: str
+    class_name: str | None
+    """As the config spells it."""
+    value: float
+    is_floor: bool
+
+    @property
+    def side(self) -> str:
+        return "floor" if self.is_floor else "ceiling"
+
+    def excess(self, figure: Any) -> Any:
+        """How far a figure, or each of an array, is on the wrong side."""
+        return self.value - figure if self.is_floor else figure - self.value
+
+
+def with_own_limits(shared: LimitsByMetric, own: LimitsByMetric) -> LimitsByMetric:
+    """A model's limit for one class leaves the monitor's for the other classes."""
+    merged = shared | own
+    for metric, by_class in own.items():
+        if isinstance(by_class, dict) and isinstance(of_monitor := shared.get(metric), dict):
+            merged[metric] = of_monitor | by_class
+    return merged
+
+
 class ModelAlerts(Section, kw_only=True):
     least_drop: Share | None = None
-    floors: dict[str, float] = {}
-    ceilings: dict[str, float] = {}
+    floors: LimitsByMetric = {}
+    ceilings: LimitsByMetric = {}
     max_psi: Annotated[float, Meta(gt=0)] | None = None
     sensitivity: Literal["high", "normal", "low"] | None = None
 
@@ -32,8 +59,8 @@ class ModelConfig(Section, kw_only=True):
 
 class AlertsConfig(Section, kw_only=True):
     least_drop: Share = 0.02
-    floors: dict[str, float] = {}
-    ceilings: dict[str, float] = {}
+    floors: LimitsByMetric = {}
+    ceilings: LimitsByMetric = {}
     max_psi: Annotated[float, Meta(gt=0)] = 0.25
     predictions_silence: Duration | None = None
     labels_silence: Duration | None = None
@@ -55,8 +82,13 @@ class AlertsConfig(Section, kw_only=True):
             ) from None
 
     @property
-    def limits(self) -> dict[str, float]:
-        return self.floors | self.ceilings
+    def limits(self) -> list[Limit]:
+        return [
+            Limit(metric, class_name, value, is_floor)
+            for is_floor, by_metric in ((True, self.floors), (False, self.ceilings))
+            for metric, own in by_metric.items()
+            for class_name, value in (own.items() if isinstance(own, dict) else [(None, own)])
+        ]
 
     @property
     def baseline_time(self) -> Micros | None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, field, structs
 
-from streameval.core.alerts_config import AlertsConfig, ModelConfig
+from streameval.core.alerts_config import AlertsConfig, ModelConfig, with_own_limits
 from streameval.core.calendar import Calendar
 from streameval.core.kafka_config import KafkaConfig
 from streameval.core.sections import Secret, Section, as_list
@@ -231,7 +231,7 @@ class MonitorConfig(Section, kw_only=True):
         if model not in self.models:
             return self.alerts
         own = {key: value for key, value in structs.asdict(self.models[model].alerts).items() if value is not None}
-        own |= {key: getattr(self.alerts, key) | own[key] for key in ("floors", "ceilings")}
+        own |= {key: with_own_limits(getattr(self.alerts, key), own[key]) for key in ("floors", "ceilings")}
         return structs.replace(self.alerts, **own)
 
     @property

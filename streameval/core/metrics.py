@@ -178,7 +178,9 @@ COSINE_DISTANCE = _in("cosine_distance", "Mean of one minus the cosine between t
 _in = Group("Proven change")
 _in.drops(PRECISION, RECALL, ACCURACY, ROC_AUC)
 MEAN_ABSOLUTE_ERROR_RISE = _in("mean_absolute_error_rise", "Rise in MAE from the baseline that is proven; else 0.")
-BEST_CASE = _in("best_case", "Best value that the evidence allows, for each metric with a floor or ceiling.", "metric")
+BEST_CASE = _in(
+    "best_case", "Best value that the evidence allows, for each metric with a floor or ceiling.", "metric", "class"
+)
 
 _in = Group("From predictions alone")
 PREDICTED_POSITIVE_RATE = _in("predicted_positive_rate", "Share of the window's predictions that are positive.")
@@ -225,8 +227,8 @@ FINDING_START = _in("finding_start_timestamp_seconds", "When the finding opened,
 
 _in = Group("Alert settings", ("monitor",))
 MONITOR_INFO = _in("monitor_info", "Always 1; names the monitor's task.", "task")
-FLOOR = _in("floor", "The least acceptable value of a metric, from alerts.floors.", "metric")
-CEILING = _in("ceiling", "The greatest acceptable value of a metric, from alerts.ceilings.", "metric")
+FLOOR = _in("floor", "The least acceptable value of a metric, from alerts.floors.", "metric", "class")
+CEILING = _in("ceiling", "The greatest acceptable value of a metric, from alerts.ceilings.", "metric", "class")
 LEAST_DROP = _in("least_drop", "The smallest drop that opens a finding, from alerts.least_drop.")
 MAX_PSI = _in("max_psi", "The smallest PSI that opens a finding of drift, from alerts.max_psi.")
 SILENCE_LIMIT = _in("silence_limit_seconds", "How long a stream may be silent before an alert.", "stream")

@@ -22,7 +22,7 @@ from streameval.judge.book import PREDICTIONS, QUALITY, RIVAL, WATCHES, Book, Ca
 from streameval.judge.comparisons import Evidence
 from streameval.judge.features import Norms
 from streameval.judge.learning import LASTING, LEAST_DAYS, first_day_needed, known_peaks, learnt_days
-from streameval.judge.limits import Limits, Profiling
+from streameval.judge.limits import Limits
 from streameval.judge.past import DAYS_LEARNT, TICKS_A_DAY, TICKS_AN_HOUR, Past
 from streameval.judge.quality import ModelJudge, Standards
 from streameval.judge.reading import PastReader
@@ -32,6 +32,7 @@ from streameval.judge.suspects import with_coincidences
 from streameval.judge.tallying import Tallying, tallied
 from streameval.stats import summary as series
 from streameval.stats import tally
+from streameval.stats.evidence import Limited
 from streameval.stats.profile import Profile
 from streameval.stats.summary import FEATURE, OTHER, SeriesName, Summary
 from streameval.store import formats
@@ -49,7 +50,7 @@ _SETTLING: Micros = 15 * SECOND
 _KEYS_THAT_KEEP_THE_LEARNING = {"label_wait", "window_by", "max_classes", "amounts", "slices"}
 
 
-class Judged(Tallying, Profiling, tally.Tallied, Protocol):
+class Judged(Tallying, Limited, tally.Tallied, Protocol):
     """What the judge needs of a task. `tasks/base.py` describes each member."""
 
     signals: Sequence[Signal]

@@ -1,31 +1,38 @@
 """Judging floors and ceilings, on the figures of the monitor's own windows."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
-from streameval.core.alerts_config import AlertsConfig
+from streameval.core.alerts_config import Limit
 from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import as_rejection
 from streameval.core.findings import Finding
-from streameval.core.metrics import Figures
+from streameval.core.metrics import DECLARED
 from streameval.core.times import DAY, HOUR, TICK, Micros
 from streameval.judge import wording
 from streameval.judge.book import Book, Case, Subject, subject_of
-from streameval.stats.intervals import Mean, Share
-from streameval.stats.profile import Profile
-from streameval.stats.summary import SeriesName, SeriesSummary, Summary
+from streameval.stats.evidence import Limited, exported_values, limited_figures
+from streameval.stats.intervals import Figure
+from streameval.stats.summary import SeriesName, Summary
 from streameval.timeline.view import Layer, Sums
 
 LIMIT = "limit "
 
 _TICKS_BETWEEN_SLICES = 3
-_FROM_HISTOGRAMS = {"roc_auc", "average_precision", "mean_average_precision"}
+_FROM_COUNTS_ALONE = {
+    *(name for name, one in DECLARED.items() if one.group in ("Confusion", "Amounts", "Regression") and name != "r2"),
+    *("class_precision", "class_recall", "class_f1", "top_k_accuracy", "brier_score", "calibration_error"),
+    *("mean_iou", "mean_average_recall"),
+}
+"""Limits on only these need no histograms, which are slow to merge."""
 _STRIDES = (TICK, 3 * TICK, HOUR, 6 * HOUR, DAY)
 """A window's start moves in the shortest of these that is a 24th of it, so that its sums seldom need merging anew.
 Its end moves in the same steps, but at least hourly."""
@@ -33,10 +40,12 @@ Its end moves in the same steps, but at least hourly."""
 log = logging.getLogger(__name__)
 
 
-class Profiling(Protocol):
-    def figures(self, summary: Summary, series: Array) -> Iterable[Figures]: ...
+class Look(NamedTuple):
+    """A limited figure over one window."""
 
-    def profile(self, summary: SeriesSummary) -> Profile: ...
+    window: str
+    length: Micros
+    figure: Figure
 
 
 class _Window:
@@ -52,12 +61,12 @@ class _Window:
 
 
 class Limits:
-    def __init__(self, config: MonitorConfig, task: Profiling, book: Book) -> None:
+    def __init__(self, config: MonitorConfig, task: Limited, book: Book) -> None:
         self._config, self._task, self._book = config, task, book
-        limited = {name for model in ("", *config.models) for name in config.alerts_of(model).limits}
+        limited = self._limits = {limit for model in ("", *config.models) for limit in config.alerts_of(model).limits}
         self._windows = config.windows_in_ticks if limited else {}
         self.lengths = list(self._windows.values())
-        self._fields, self._by_rank = ("", *config.slices), bool(limited & _FROM_HISTOGRAMS)
+        self._fields, self._by_rank = ("", *config.slices), any(one.metric not in _FROM_COUNTS_ALONE for one in limited)
         self._sums = {name: Sums(self._is_wanted, self._by_rank) for name in self._windows}
 
     def __bool__(self) -> bool:
@@ -66,32 +75,57 @@ class Limits:
     def close_removed(self, time: Micros) -> None:
         def is_removed(subject: Subject) -> bool:
             limits = self._config.alerts_of(subject.model).limits
-            return subject.watch.startswith(LIMIT) and subject.watch.removeprefix(LIMIT) not in limits
+            return subject.watch.startswith(LIMIT) and subject.watch not in map(_watch_of, limits)
 
         self._book.close_all(is_removed, time)
+        for case in self._book.open_cases():  # of a metric that had both a floor and a ceiling
+            limits = [
+                one for one in self._config.alerts_of(case.subject.model).limits if _watch_of(one) == case.subject.watch
+            ]
+            if limits and not any(_is_about(case, limit) for limit in limits):
+                self._book.close(case.subject, time)
 
     def judge(self, counts: Layer, ticks: range) -> None:
         try:
             windows = {name: self._at_each(ticks, name, counts) for name in self._windows}
             for tick in ticks if self else ():
-                self._judge_at(tick, {name: own[tick] for name, own in windows.items()})
+                self._judge_at(counts, tick, {name: own[tick] for name, own in windows.items()})
         except Exception as error:  # raised, it would stop the monitor at every start
             log.error("%s: limits are not judged: the windows' counts %s", self._config.name, as_rejection(error).cause)
 
-    def _judge_at(self, tick: int, windows: dict[str, _Window]) -> None:
+    def _judge_at(self, counts: Layer, tick: int, windows: dict[str, _Window]) -> None:
         in_trouble = (case.subject.series for case in self._book.open_cases() if case.subject.watch.startswith(LIMIT))
         for series in sorted({*in_trouble, *(name for window in windows.values() for name in window.in_doubt)}):
             if not series.slice_by or tick % _TICKS_BETWEEN_SLICES == 0:
-                profiles = {
-                    name: (self._windows[name], self._task.profile(part))
-                    for name, window in windows.items()
-                    if (part := window.total.named(series)).pairs
-                }
-                judge_limits(self._book, self._config.alerts_of(series.model), series, profiles, tick * TICK)
+                for limit, looks in self._looks(series, windows).items():
+                    class_name = limit.class_name and self._task.class_named(limit.class_name)
+                    onset = partial(self._onset, counts, series, limit, tick * TICK)
+                    judge_limit(self._book, limit, series, class_name, looks, tick * TICK, onset)
+
+    def _looks(self, series: SeriesName, windows: Mapping[str, _Window]) -> dict[Limit, list[Look]]:
+        looks: dict[Limit, list[Look]] = {limit: [] for limit in self._config.alerts_of(series.model).limits}
+        for name, window in windows.items():
+            if (part := window.total.named(series)).pairs:
+                for limit, figure in limited_figures(self._task, part, self._task.profile(part), looks).items():
+                    looks[limit].append(Look(name, self._windows[name], figure))
+        return looks
+
+    def _onset(self, counts: Layer, series: SeriesName, limit: Limit, time: Micros, length: Micros) -> Micros:
+        """The time, in a window of that length or the last hour, since which the pairs have been furthest past."""
+        length, sums = max(length, HOUR), Sums(series.__eq__, self._by_rank)
+        stride = _stride_of(length)
+        steps = list(pairwise([*np.arange((time - length) // stride * stride, time, stride).tolist(), time]))
+        parts = [sums.total(counts, [step]) for step in steps]
+        rows = Summary.in_steps(
+            [part for part in parts if len(part)], [step for step, part in zip(steps, parts, strict=True) if len(part)]
+        )
+        excess = np.nan_to_num(limit.excess(exported_values(self._task, rows, [limit])[limit]))
+        pairs = np.array([rows.series(row).pairs for row in range(len(rows))])
+        return float(rows.spans[::-1, 0][(excess * pairs)[::-1].cumsum().argmax()]) if len(rows) else steps[0][0]
 
     def _at_each(self, ticks: range, name: str, counts: Layer) -> dict[int, _Window]:
         length = self._windows[name]
-        stride = next((one for one in _STRIDES if length <= 24 * one), DAY)
+        stride = _stride_of(length)
         if stride == TICK:
             sums = self._sliding_sums(counts, length, ticks)
             looks_past, stops = self._looks_past(sums), sums.spans[:, 1] / TICK
@@ -124,59 +158,83 @@ class Limits:
     def _looks_past(self, sums: Summary) -> Array:
         """For each row, whether any figure is beyond its limit. Only then is it worth asking for proof."""
         looks_past = np.zeros(len(sums), bool)
-        alerts = [self._config.alerts_of(name.model) for name in sums.names]
-        for metric, _, values in self._task.figures(sums, np.arange(len(sums))) if len(sums) else ():
-            floors = np.array([one.floors.get(metric.name, -np.inf) for one in alerts])
-            ceilings = np.array([one.ceilings.get(metric.name, np.inf) for one in alerts])
-            looks_past |= (values < floors[sums.name_of]) | (values > ceilings[sums.name_of])
+        limits_of = {model: self._config.alerts_of(model).limits for model in {name.model for name in sums.names}}
+        for limit, values in exported_values(self._task, sums, self._limits).items():
+            applies = np.array([limit in limits_of[name.model] for name in sums.names], bool)
+            looks_past |= applies[sums.name_of] & (limit.excess(values) > 0)
         return looks_past
 
     def _is_wanted(self, series: SeriesName) -> bool:
         return series.slice_by in self._fields
 
 
-def judge_limits(
-    book: Book, alerts: AlertsConfig, series: SeriesName, windows: Mapping[str, tuple[Micros, Profile]], time: Micros
+def judge_limit(
+    book: Book,
+    limit: Limit,
+    series: SeriesName,
+    class_name: str | None,
+    looks: list[Look],
+    time: Micros,
+    onset_within: Callable[[Micros], Micros],
 ) -> None:
-    """`windows` has each one's length and profile, shortest first."""
-    for metric, limit in alerts.limits.items():
-        subject, is_floor = subject_of(LIMIT + metric, series), metric in alerts.floors
-        figures = {
-            name: (length, figure)
-            for name, (length, profile) in windows.items()
-            if (figure := (profile.shares | profile.errors).get(metric))
-        }
-        verdicts = {name: _is_past(figure, limit, is_floor) for name, (_, figure) in figures.items()}
-        if case := book.open_case(subject):
-            proven = [verdict for verdict in verdicts.values() if verdict is not None]
-            looks_past = any((figure.value < limit) == is_floor for _, figure in list(figures.values())[-1:])
-            if not (proven[0] if proven else looks_past):  # the shortest window that proves anything decides
-                book.close(case.subject, time)
-            continue
-        if series.slice_by and book.open_case(subject_of(LIMIT + metric, SeriesName(series.model))):
-            continue
-        # A window that reaches back before the last close still holds the fault that was mended.
-        closed_at = book.closed_at(subject)
-        for name, (length, figure) in figures.items():
-            if verdicts[name] and (closed_at is None or time - length >= closed_at * TICK):
-                side = "under its floor" if is_floor else "over its ceiling"
-                summary = f"{wording.figure_of(metric, series)} is {figure.value:.3g} over {name}, {side} of {limit:g}"
-                finding = Finding(
-                    kind="slice_drop" if series.slice_by else "past_limit",
-                    model=series.model,
-                    metric=metric,
-                    slice_by=series.slice_by or None,
-                    slice=series.slice or None,
-                    start=time,
-                    before=limit,
-                    now=figure.value,
-                    summary=summary,
-                )
-                book.open(Case(subject, finding))
-                break
+    """`looks` has the shortest window first. A case's `signal` is the length, in ticks, of the one that opened it."""
+    subject = subject_of(_watch_of(limit), series)
+    if case := book.open_case(subject):
+        if _is_about(case, limit):
+            _follow(book, case, limit, looks, time)
+        return
+    if series.slice_by and book.open_case(subject_of(subject.watch, SeriesName(series.model))):
+        return
+    # A window that reaches back before the last close still holds the fault that was mended.
+    closed_at = book.closed_at(subject)
+    since = -np.inf if closed_at is None else closed_at * TICK
+    for window, length, figure in looks:
+        if time - length >= since and _is_past(figure, limit):
+            what = wording.figure_of(limit.metric.removeprefix("class_"), series)
+            what += f" for the class {class_name}" if class_name else ""
+            side = "under its floor" if limit.is_floor else "over its ceiling"
+            finding = Finding(
+                kind="slice_drop" if series.slice_by else "past_limit",
+                model=series.model,
+                metric=limit.metric,
+                slice_by=series.slice_by or None,
+                slice=series.slice or None,
+                class_name=class_name,
+                onset=max(onset_within(length), since),
+                start=time,
+                before=limit.value,
+                now=float(figure.value),
+                latest=float(figure.value),
+                summary=f"{what} is {figure.value:.3g} over {window}, {side} of {limit.value:g}",
+            )
+            book.open(Case(subject, finding, signal=int(length // TICK)))
+            return
 
 
-def _is_past(figure: Share | Mean, limit: float, is_floor: bool) -> bool | None:
+def _follow(book: Book, case: Case, limit: Limit, looks: list[Look], time: Micros) -> None:
+    if looks:  # an edit may have removed its window, or that window may be empty
+        own = min(looks, key=lambda look: abs(look.length - case.signal * TICK))
+        case.finding = structs.replace(case.finding, latest=float(own.figure.value))
+    proven = [verdict for look in looks if (verdict := _is_past(look.figure, limit)) is not None]
+    looks_past = bool(looks) and limit.excess(looks[-1].figure.value) > 0
+    if not (proven[0] if proven else looks_past):  # the shortest window that proves anything decides
+        book.close(case.subject, time)
+
+
+def _is_past(figure: Figure, limit: Limit) -> bool | None:
     """None unless one or the other is proven."""
     lowest, highest = figure.proven()
-    return None if lowest <= limit <= highest else (highest < limit) == is_floor
+    return None if lowest <= limit.value <= highest else bool(highest < limit.value) == limit.is_floor
+
+
+def _watch_of(limit: Limit) -> str:
+    """A metric's floor and its ceiling share one, so that it has one finding at a time."""
+    return LIMIT + limit.metric + (f" {limit.class_name}" if limit.class_name else "")
+
+
+def _is_about(case: Case, limit: Limit) -> bool:
+    return ((case.finding.now or 0) < (case.finding.before or 0)) == limit.is_floor
+
+
+def _stride_of(length: Micros) -> Micros:
+    return next((one for one in _STRIDES if length <= 24 * one), DAY)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from streameval.core import metrics as m
-from streameval.core.alerts_config import AlertsConfig
+from streameval.core.alerts_config import Limit
 from streameval.core.metrics import Sample
 from streameval.stats.drift import LEAST_PREDICTIONS, class_psi, ks_distance, score_psi
-from streameval.stats.intervals import proven_excess, proven_rise
+from streameval.stats.intervals import Figure, proven_excess, proven_rise
 from streameval.stats.profile import Profile
 
 
@@ -20,11 +20,12 @@ def report_change(window: Profile, baseline: Profile) -> Iterator[Sample]:
     yield from _report_drift(window, baseline)
 
 
-def report_best_cases(window: Profile, alerts: AlertsConfig) -> Iterator[Sample]:
-    for name in alerts.floors.keys() & window.shares.keys():
-        yield m.BEST_CASE(window.shares[name].proven()[1], metric=name)
-    for name in alerts.ceilings.keys() & window.errors.keys():
-        yield m.BEST_CASE(window.errors[name].proven()[0], metric=name)
+def report_best_cases(figures: dict[Limit, Figure]) -> Iterator[Sample]:
+    """Of a metric that has both a floor and a ceiling, it is for the one that the figure is nearer to breaking."""
+    by_danger = sorted(figures, key=lambda limit: limit.excess(figures[limit].value))
+    for limit in {(one.metric, one.class_name): one for one in by_danger}.values():
+        (lowest, highest), of_class = figures[limit].proven(), {"class": limit.class_name} if limit.class_name else {}
+        yield m.BEST_CASE(highest if limit.is_floor else lowest, metric=limit.metric, **of_class)
 
 
 def _report_drift(window: Profile, baseline: Profile) -> Iterator[Sample]:

@@ -59,7 +59,7 @@ def save_reference(path: Path, settings: dict[str, Any], profiles: dict[str, Pro
         model: {
             field.name: getattr(profile, field.name)
             for field in dataclasses.fields(profile)
-            if field.name != "pr_curve"
+            if field.name not in ("pr_curve", "read_classes")
         }
         | {"features": {name: _without_ids(one) for name, one in profile.features.items()}}
         for model, profile in profiles.items()

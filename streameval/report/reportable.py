@@ -1,25 +1,18 @@
 """What the report needs of a task."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Protocol
 
-from streameval.core.arrays import Array
-from streameval.core.metrics import Figures, Sample
+from streameval.core.metrics import Sample
 from streameval.core.snapshot import Notice
-from streameval.stats.profile import Profile
-from streameval.stats.summary import SeriesSummary, Summary
+from streameval.stats.evidence import Limited
+from streameval.stats.summary import SeriesSummary
 
 
-class Reportable(Protocol):
+class Reportable(Limited, Protocol):
     """`tasks/base.py` describes each member."""
 
     headline: list[Sample]
-
-    def figures(self, summary: Summary, series: Array) -> Iterable[Figures]: ...
-
-    def report(self, summary: SeriesSummary, baseline: Profile | None) -> Iterator[Sample]: ...
-
-    def profile(self, summary: SeriesSummary) -> Profile: ...
 
     def details(self, summary: SeriesSummary) -> dict[str, Any]: ...
 

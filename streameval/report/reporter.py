@@ -23,6 +23,7 @@ from streameval.report.reportable import Reportable
 from streameval.report.series import absent_figures, series_figures
 from streameval.report.slices import describe_slices
 from streameval.stats.duels import duel_sums
+from streameval.stats.evidence import limited_figures
 from streameval.stats.joint import paired_spreads
 from streameval.stats.paired import correlation
 from streameval.stats.profile import Profile
@@ -193,7 +194,7 @@ class _Window:
         own, features = counts.named(SeriesName(model)), (profile.features, baseline.features if baseline else {})
         samples = [*self._task.report(own, baseline), *report_features(*features)]
         samples += [m.WINDOW_PREDICTIONS(own.total(PREDICTIONS))]
-        samples += report_best_cases(profile, self._config.alerts_of(model))
+        samples += report_best_cases(limited_figures(self._task, own, profile, self._config.alerts_of(model).limits))
         samples += report_change(profile, baseline) if baseline else ()
         details, described = partial(self._task.details, own), partial(describe_features, *features)
         return ModelReport(profile.pairs, profile.predictions, _intervals(profile), details, list, described), samples

@@ -86,8 +86,9 @@ def _sources(config: MonitorConfig, counters: Counters, last_arrival: dict[str, 
 def _alert_settings(config: MonitorConfig) -> Iterator[Sample]:
     alerts = config.alerts
     yield m.MONITOR_INFO(1, task=config.task)
-    yield from (m.FLOOR(value, metric=name) for name, value in alerts.floors.items())
-    yield from (m.CEILING(value, metric=name) for name, value in alerts.ceilings.items())
+    for limit in alerts.limits:
+        of_class = {"class": limit.class_name} if limit.class_name else {}
+        yield (m.FLOOR if limit.is_floor else m.CEILING)(limit.value, metric=limit.metric, **of_class)
     yield m.LEAST_DROP(alerts.least_drop)
     yield m.MAX_PSI(alerts.max_psi)
     for stream in config.streams:

@@ -1,6 +1,7 @@
 """How far a measured figure may be from the truth: 95% intervals to show, and much stricter bounds to page on."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 Z_95 = 1.959964
@@ -58,6 +59,26 @@ class Mean(NamedTuple):
         if self.size < _LEAST_FOR_A_MEAN:
             return 0.0, math.inf
         return self.interval(Z_PROOF + (Z_PROOF**3 + Z_PROOF) / (4 * self.size))  # Student's t, to first order
+
+
+class Bounds(NamedTuple):
+    """A figure that is neither of those, with the least and the most that it is proven to be."""
+
+    value: float
+    lowest: float
+    highest: float
+
+    def proven(self) -> tuple[float, float]:
+        return self.lowest, self.highest
+
+
+Figure = Share | Mean | Bounds
+
+
+def mean_of_shares(value: float, shares: Sequence[Share]) -> Bounds:
+    """`value` is the mean of these independent shares. Their doubts add up as in `least_gap`."""
+    down, up = zip(*([end - share.value for end in share.proven()] for share in shares), strict=True)
+    return Bounds(value, value - math.hypot(*down) / len(shares), value + math.hypot(*up) / len(shares))
 
 
 def least_gap(higher: float, its_lower: float, lower: float, its_upper: float) -> float:

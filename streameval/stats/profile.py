@@ -1,5 +1,6 @@
 """A model's performance in the terms that every task shares. It is what a baseline holds, and what is compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from streameval.stats.histogram import Buckets
 from streameval.stats.intervals import Mean, Share
 
 COMPARED_RECALLS = np.arange(1, 101) / 100
+ByClass = dict[str, dict[str, Share]]
+"""By the class's name, and then by the metric's, such as `class_recall`. Those that are undefined are left out."""
 
 
 @dataclass
@@ -33,6 +36,12 @@ class Profile:
     typical_weight: float = 1.0
     """Σw²/Σw, which turns the weights in `labelled` into about as many pairs as they are worth."""
     features: dict[str, FeatureProfile] = field(default_factory=dict)
+    read_classes: Callable[[], ByClass] = field(default=dict, compare=False)
+
+    @cached_property
+    def by_class(self) -> ByClass:
+        """Each class's figures. They are worked out when first asked for, and a reference file has none."""
+        return self.read_classes()
 
     def add(self, name: str, share: Share | None) -> None:
         if share:

@@ -52,18 +52,24 @@ def effective_trials(outcomes: Outcomes, squares: Outcomes, largest: Any) -> Arr
 
 def share_of(summary: SeriesSummary, outcomes_in: Callable[[SeriesSummary], Outcomes]) -> Share | None:
     """The share of the good. Several outcomes of one pair rise and fall together, so they count as one at most."""
-    bad, good = outcomes = outcomes_in(summary)
+    outcomes = outcomes_in(summary)
+    squares = outcomes_in(summary.squared) if summary.is_weighted else outcomes
+    return weighted_share(outcomes, squares, summary.largest_weight, summary.total(PAIRS))
+
+
+def weighted_share(outcomes: Outcomes, squares: Outcomes, largest: float, pairs: float) -> Share | None:
+    """`largest` is 0 without weights, and `pairs` is the weight of the pairs that the outcomes are of."""
+    bad, good = outcomes
     if not bad + good:
         return None
     trials, slack = bad + good, 0.0
-    if summary.is_weighted:
-        squares, largest = outcomes_in(summary.squared), summary.largest_weight
+    if largest:
         trials = float(effective_trials(outcomes, squares, largest))
         # While a side has few pairs, the imagined one would move the share as well.
         seen = [own**2 / square if square else 0 for own, square in zip(outcomes, squares, strict=True)]
         moves = [other / (bad + good) * largest / (bad + good + largest) for other in (good, bad)]
         slack = max(move / (1 + count) for move, count in zip(moves, seen, strict=True))
-    return Share(good / (bad + good), max(trials * min(summary.total(PAIRS) / (bad + good), 1), 1e-9), slack)
+    return Share(good / (bad + good), max(trials * min(pairs / (bad + good), 1), 1e-9), slack)
 
 
 def mean_of(summary: SeriesSummary, sums_in: Callable[[SeriesSummary], tuple[Any, Any, Any]]) -> Mean:

@@ -15,9 +15,10 @@ from streameval.core.layout import Layout
 from streameval.core.metrics import Figures, Metric, Sample
 from streameval.core.mistakes import Mistakes
 from streameval.core.snapshot import Notice
-from streameval.core.values import Kind
+from streameval.core.values import Kind, names_meant_by
 from streameval.judge.signals import Signal
 from streameval.stats.duels import duel_tables
+from streameval.stats.evidence import Evidence
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.summary import SeriesSummary, Summary
@@ -48,9 +49,9 @@ class Task(ABC, Generic[ConfigT]):
     layouts: dict[Stream, Layout]
     """Each stream's payloads as columns. The two share no name, since a pair has both."""
     floors: ClassVar[tuple[str, ...]] = ()
-    """The names in its profile's `shares` that `alerts.floors` may use."""
+    """The metrics where more is better. A name here is all that a limit needs, if the figure is from 0 to 1."""
     ceilings: ClassVar[tuple[str, ...]] = ()
-    """Likewise for `errors` and `alerts.ceilings`."""
+    """Those where less is better."""
     signals: Sequence[Signal]
     """What the judge watches for drops. Of equally sure ones, a finding names the first."""
     overall_signals: Sequence[Signal]
@@ -116,6 +117,26 @@ class Task(ABC, Generic[ConfigT]):
     @abstractmethod
     def profile(self, summary: SeriesSummary) -> Profile:
         """What baselines, floors and comparisons need of a whole model."""
+
+    def evidence(self, summary: SeriesSummary) -> Evidence:
+        """What the limited metrics that `profile` lacks rest on; see `stats/evidence.py`."""
+        return {}
+
+    def unexported(self) -> dict[str, str]:
+        """Those of `floors` and `ceilings` that this config does not export, each with what it needs."""
+        return {}
+
+    def main_labels(self) -> dict[str, str]:
+        """Which of a metric's variants a limit is about."""
+        return {}
+
+    def is_main(self, labels: dict[str, str]) -> bool:
+        return not labels or all(labels.get(key, text) == text for key, text in self.main_labels().items())
+
+    def class_named(self, configured: str) -> str:
+        """The exported name of a class that the config names."""
+        names = self.classes.read(names_meant_by(configured), "alerts", self.config)
+        return next((text for text in names if text in self.classes.codes), names[0])
 
     @abstractmethod
     def tally(self, tallies: Tallies) -> None:

@@ -1,6 +1,7 @@
 """A classifier with two classes."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,11 +26,13 @@ from streameval.core.mistakes import Mistakes
 from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent, name, number
 from streameval.judge import signals as watch
+from streameval.stats.amounts import AMOUNTS, SIZES, share_of_amounts, sizes_table
 from streameval.stats.blocking import stops_dead
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.drift import LEAST_PREDICTIONS
 from streameval.stats.duels import duel_tables
+from streameval.stats.evidence import Evidence, among
 from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.intervals import Share
 from streameval.stats.joint import joint_tables
@@ -50,8 +53,6 @@ from streameval.tasks.layouts import NUMBER, Items, Number, OneItem
 SIDES = ("negative", "positive")
 SCORES_BY_LABEL = HistogramsTable("scores", 2)
 SCORES_BY_SIDE = HistogramsTable("predicted_scores", 2)
-_AMOUNTS = CountsTable("amounts")
-"""As `PAIRS`, weighted by the amounts too."""
 _OF_THE_CONFUSION = (
     m.ACCURACY,
     m.BALANCED_ACCURACY,
@@ -77,7 +78,12 @@ class Binary(Task[BinaryConfig]):
     prediction_fields: ClassVar[dict[str, Kind]] = {"score": "number", "prediction": "name"}
     label_kind = "name"
     has_amounts = keeps_given = True
-    floors = ("precision", "recall", "accuracy", "f1", "roc_auc", "average_precision")
+    floors = (
+        *("precision", "recall", "accuracy", "balanced_accuracy", "f1", "fbeta", "mcc", "positive_rate"),
+        *("roc_auc", "average_precision", "break_even", "precision_at_n", "recall_at_n"),
+        *("amount_precision", "amount_recall"),
+    )
+    ceilings = ("false_positive_rate", "positive_rate", *scoring.OF_PROBABILITIES)
     signals = (watch.BINARY_PRECISION, watch.RECALL, watch.ROC_AUC, watch.FALSE_POSITIVE_RATE)
     overall_signals = (watch.ROC_AUC, watch.BINARY_F1)
     kinds_of_mistake = ("false_positive", "false_negative")
@@ -133,7 +139,9 @@ class Binary(Task[BinaryConfig]):
         (scores, sides), labels = self._scores_and_sides(pairs.prediction, pairs), items_of(pairs.label, _SIDE)
         tables: Tables = {PAIRS: rows.count(2 * labels + sides)}
         if "amount" in pairs.extras:
-            tables[_AMOUNTS] = rows.count(2 * labels + sides, [pairs.extras["amount"].fill_null(0).to_numpy()])
+            amounts = pairs.extras["amount"].fill_null(0).to_numpy()
+            tables[AMOUNTS] = rows.count(2 * labels + sides, [amounts])
+            tables[SIZES] = sizes_table(rows, 2 * labels + sides, amounts)
         rows, scores, labels = _scored(rows, scores, labels)
         tables[SCORES_BY_LABEL] = self._by_score(rows, scores, labels)
         if self.config.probability:
@@ -166,7 +174,7 @@ class Binary(Task[BinaryConfig]):
         for metric, values in zip(_OF_THE_RANKING, rank_each(*selection.buckets(SCORES_BY_LABEL)), strict=True):
             yield Figures(metric, {}, values)
         if self.config.maps("amount"):
-            amounts = Confusion(*selection.dense(_AMOUNTS, 4)[0])
+            amounts = Confusion(*selection.dense(AMOUNTS, 4)[0])
             yield Figures(m.AMOUNT_PRECISION, {}, amounts.precision)
             yield Figures(m.AMOUNT_RECALL, {}, amounts.recall)
 
@@ -174,7 +182,7 @@ class Binary(Task[BinaryConfig]):
         confusion = _confusion(summary)
         yield from scoring.report_calibration(summary)
         if self.config.maps("amount"):
-            yield from _report_cells(m.AMOUNT_CONFUSION, _confusion(summary, _AMOUNTS))
+            yield from _report_cells(m.AMOUNT_CONFUSION, _confusion(summary, AMOUNTS))
         yield from _report_cells(m.CONFUSION, confusion)
         if not self._lacks_flagged(confusion):
             yield from self._report_decisions(summary)
@@ -208,6 +216,33 @@ class Binary(Task[BinaryConfig]):
         if not len(_predicted(summary).low):
             profile.classes = dict(zip(SIDES, summary.counts(scoring.PREDICTED).dense(2)[0].tolist(), strict=True))
         return profile
+
+    def evidence(self, summary: SeriesSummary) -> Evidence:
+        tn, fp, fn, tp = confusion = _confusion(summary)
+        evidence: Evidence = {
+            "false_positive_rate": lambda _: share_of(summary, lambda one: _confusion(one)[:2]),
+            "positive_rate": among(summary, confusion.total),
+            "balanced_accuracy": among(summary, 2 * min(tn + fp, fn + tp)),
+            "amount_precision": partial(share_of_amounts, summary, 1, 3),
+            "amount_recall": partial(share_of_amounts, summary, 2, 3),
+            "precision_at_n": among(summary, self.config.top_n[0] if self.config.top_n else 0),
+            "recall_at_n": among(summary, fn + tp),
+        }
+        evidence |= scoring.fbeta_evidence(summary, confusion, self.config.beta)
+        evidence |= scoring.mcc_evidence(summary, np.array((tn + fp, fn + tp)), np.array((tn + fn, fp + tp)))
+        evidence |= scoring.probability_evidence(summary, partial(_labelled, summary))
+        if summary.is_weighted and not tn + fn:  # as in `_shares`
+            return {name: one if "precision" in name else among(summary, 0) for name, one in evidence.items()}
+        return evidence
+
+    def unexported(self) -> dict[str, str]:
+        config, top_n = self.config, ("top_n", self.config.top_n)
+        needs = scoring.unexported(config, fbeta=("beta", config.beta), precision_at_n=top_n, recall_at_n=top_n)
+        of_amounts = () if config.maps("amount") else ("amount_precision", "amount_recall")
+        return needs | dict.fromkeys(of_amounts, "a field `amount`")
+
+    def main_labels(self) -> dict[str, str]:
+        return scoring.first_of_each(beta=self.config.beta, n=self.config.top_n)
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, list(SIDES))
@@ -275,7 +310,7 @@ class Binary(Task[BinaryConfig]):
         matrix = {"classes": SIDES, "counts": [[tn, fp], [fn, tp]]}
         details = {"curves": Ranking(self._ranked(summary)).curves(), "confusion": matrix}
         if self.config.maps("amount"):
-            details["amount_confusion"] = matrix | {"counts": summary.counts(_AMOUNTS).dense(4).reshape(2, 2).tolist()}
+            details["amount_confusion"] = matrix | {"counts": summary.counts(AMOUNTS).dense(4).reshape(2, 2).tolist()}
         return details
 
     def _ranked(self, summary: SeriesSummary) -> Buckets:

@@ -121,6 +121,9 @@ class RankedLists(Task[RankingConfig]):
             profile.add(metric.name, read_mean(summary, _key(metric, self.config.k[0])))
         return profile
 
+    def main_labels(self) -> dict[str, str]:
+        return {"k": str(self.config.k[0])}
+
     def tally(self, tallies: Tallies) -> None:
         tallies.add_scores(_LENGTHS)
         tally_means(tallies, [_key(metric, self.config.k[0]) for metric in _WATCHED])

@@ -30,11 +30,12 @@ from streameval.stats import tally
 from streameval.stats.confusion import ratio
 from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
-from streameval.stats.intervals import Mean
+from streameval.stats.evidence import Evidence, among
+from streameval.stats.intervals import Z_PROOF, Bounds, Mean
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
-from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary
+from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesName, SeriesSummary, Summary
 from streameval.stats.sums import (
     BAND_BITS,
     UNIT,
@@ -61,6 +62,7 @@ _VALUE = np.dtype("<f8")
 _LEAST_VARIATION = UNIT // 10**200  # below this, the squares themselves have lost digits
 _WORST_R2 = 10**300  # below minus this, it would not fit in a float
 _LARGEST = 1e50  # the fourth power of an error must still be a float
+_UNSEEN_TAILS = 3  # a sample that has met none of the rare large labels also understates how heavy their tail is
 _MAX_DIMENSIONS = 1 << 16
 _DIMENSIONS_OF_SLICES = 1 << 13
 """R² needs sums for each dimension in every pane. A field's first values get them, up to this many sums."""
@@ -76,7 +78,8 @@ class Regression(Task[MonitorConfig]):
     config_type = MonitorConfig
     prediction_fields: ClassVar[dict[str, Kind]] = {"value": "number"}
     label_kind = "number"
-    ceilings = ("mean_absolute_error", "mean_squared_error", "root_mean_squared_error")
+    floors = ("r2", "mean_error")
+    ceilings = ("mean_absolute_error", "mean_squared_error", "root_mean_squared_error", "mean_error", "cosine_distance")
     signals = (watch.ERROR, watch.SCALED_ERROR)
     overall_signals = (watch.ERROR,)
     kinds_of_mistake = ("over", "under")
@@ -169,6 +172,14 @@ class Regression(Task[MonitorConfig]):
             profile.errors["root_mean_squared_error"] = Mean(math.sqrt(mse.value), spread, mse.size)
         return profile
 
+    def evidence(self, summary: SeriesSummary) -> Evidence:
+        vectors = float(_moments(_VECTORS, _COSINE, summary)[1])
+        return {
+            "mean_error": partial(_bound_mean_error, summary),
+            "r2": partial(_bound_r2, summary),
+            "cosine_distance": among(summary, vectors, high=2),
+        }
+
     def tally(self, tallies: Tallies) -> None:
         tallies.add_scores(_PREDICTED_VALUES)
         if tallies.has(_SUMS):
@@ -240,6 +251,34 @@ def _sums_by_dimension(items: Rows, dimensions: Array, labels: Array, errors: Ar
 def _moments(first: int, second: int, summary: SeriesSummary) -> tuple[Fraction, Fraction, Fraction]:
     sums = read_exact_sums(summary.counts(_SUMS).between(0, _FIRST_DIMENSION << BAND_BITS))
     return Fraction(summary.total(PAIRS)), sums[first], sums[second]
+
+
+def _bound_mean_error(summary: SeriesSummary, value: float) -> Bounds:
+    """Student's bound, widened by the most that skew can move it to first order (Cornish and Fisher)."""
+    error = mean_of(summary, partial(_moments, _ERROR, _SQUARED))
+    square = mean_of(summary, partial(_moments, _SQUARED, _SQUARED_SQUARED))
+    large = math.sqrt(square.variance / square.value + square.value) if square.value else 0
+    reach = error.proven()[1] - error.value + (2 * Z_PROOF**2 + 1) / 6 * large / error.size
+    return Bounds(value, value - reach, value + reach)
+
+
+def _bound_r2(summary: SeriesSummary, value: float) -> Bounds:
+    """The share left unexplained is the ratio of two mean squares, and the doubt about each is taken on a log scale.
+
+    The labels' tails are not counted, so they are taken to be as heavy as the errors' or the predictions'.
+    """
+    square = mean_of(summary, partial(_moments, _SQUARED, _SQUARED_SQUARED))
+    of_errors = square.variance / square.value / square.value if square.value else 0
+    low, high, (counts,) = summary.summary.named(SeriesName(summary.name.model)).histograms(_PREDICTED_VALUES).buckets()
+    of_labels, middles = max(of_errors, 2), low / 2 + high / 2
+    if len(middles) > 1 and counts.min() > 0:
+        squares = ((middles - np.average(middles, weights=counts)) / np.ptp(middles)) ** 2
+        of_labels = max(of_labels, np.average(squares**2, weights=counts) / np.average(squares, weights=counts) ** 2)
+    reach = Mean(0, of_errors + _UNSEEN_TAILS * of_labels, square.size).proven()[1]
+    if math.isinf(reach):
+        return Bounds(value, -math.inf, 1)
+    factor = math.exp(min(reach, 100))
+    return Bounds(value, 1 - (1 - value) * factor, 1 - (1 - value) / factor)
 
 
 def _r2(table: Counts, pairs: float) -> float | None:

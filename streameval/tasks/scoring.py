@@ -1,5 +1,6 @@
 """What the tasks with scores share: their scale, their losses, and the figures of a ranking."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -14,18 +15,20 @@ from streameval.core.columns import distinct_values
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Figures, Metric, Sample
-from streameval.stats.calibration import bin_of
+from streameval.stats.calibration import EPSILON, bin_of, surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
-from streameval.stats.intervals import Share
+from streameval.stats.evidence import Evidence, among, worth
+from streameval.stats.histogram import Buckets
+from streameval.stats.intervals import Bounds, Mean, Share
 from streameval.stats.profile import COMPARED_RECALLS, Profile
 from streameval.stats.ranking import Bounded, Ranking
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
-from streameval.stats.summary import SeriesSummary
+from streameval.stats.summary import PAIRS, SeriesSummary
 from streameval.stats.sums import from_fixed, to_fixed
 from streameval.stats.tables import CountsTable, HistogramsTable, Tables
-from streameval.stats.weights import Outcomes, share_of
+from streameval.stats.weights import Outcomes, weighted_share
 from streameval.tasks.class_codes import ONE_CLASS
 
 Beta = Annotated[float, Meta(gt=0, le=1e6)]
@@ -39,6 +42,11 @@ PREDICTED_SCORES = HistogramsTable("predicted_scores")
 LOSSES = CountsTable("losses", 5)
 CALIBRATION = CountsTable("calibration", 4)
 
+OF_PROBABILITIES = ("brier_score", "log_loss", "calibration_error")
+
+_WORST_SURPRISE = -math.log(EPSILON)
+_Z_OF_TEN_BINS = 6
+"""Ten independent z's have a length over this once in ten thousand times."""
 _RECALL_STEPS = np.arange(21) / 20
 _FPR_STEPS = np.sort(np.append(_RECALL_STEPS, (0.0001, 0.001, 0.01)))
 
@@ -175,14 +183,70 @@ def is_reversed(ranking: Ranking, largest_weight: float = 0) -> bool:
 
 def decision_shares(summary: SeriesSummary, confusion_in: Callable[[SeriesSummary], Confusion]) -> dict[str, Share]:
     """Precision, recall and F1, where they are defined."""
+    confusion = confusion_in(summary)
+    squared = confusion_in(summary.squared) if summary.is_weighted else confusion
+    return shares_of_decisions(confusion, squared, summary.largest_weight, summary.total(PAIRS))
 
+
+def shares_of_decisions(confusion: Confusion, squared: Confusion, largest: float, pairs: float) -> dict[str, Share]:
     def share(outcomes: Callable[[Confusion], Outcomes]) -> Share | None:
-        return share_of(summary, lambda one: outcomes(confusion_in(one)))
+        return weighted_share(outcomes(confusion), outcomes(squared), largest, pairs)
 
     shares = {"precision": share(lambda one: (one.fp, one.tp)), "recall": share(lambda one: (one.fn, one.tp))}
     if either := share(lambda one: (one.fp + one.fn, one.tp)):
-        shares["f1"] = either._replace(value=2 * either.value / (1 + either.value))
+        # A low F1 moves up to twice as far as the share of hits does, so it is less certain than that.
+        trials = either.trials * min((1 + either.value) ** 2 / 2, 1)
+        shares["f1"] = either._replace(value=2 * either.value / (1 + either.value), trials=trials)
     return {name: one for name, one in shares.items() if one}
+
+
+def fbeta_evidence(summary: SeriesSummary, confusion: Confusion, betas: list[float]) -> Evidence:
+    """It is the share of hits among the hits and both kinds of mistake, each weighed as beta says."""
+    square = betas[0] ** 2 if betas else 1
+    return {"fbeta": among(summary, confusion.tp + (square * confusion.fn + confusion.fp) / (1 + square))}
+
+
+def mcc_evidence(summary: SeriesSummary, actual: Array, predicted: Array) -> Evidence:
+    """From the labels and the predictions of each class. It rests on those outside the largest class."""
+    outside = [max(float(counts.sum() - counts.max(initial=0)), 0) for counts in (actual, predicted)]
+    return {"mcc": among(summary, math.sqrt(outside[0] * outside[1]), low=-1)}
+
+
+def probability_evidence(
+    summary: SeriesSummary, scores: Callable[[], Buckets], is_of_one_class: bool = False
+) -> Evidence:
+    """`scores` are by label. With `is_of_one_class`, only a record's true class has a log loss."""
+    scored = summary.total(LOSSES)
+
+    def log_loss(value: float) -> Mean:
+        low, high, (negatives, positives) = scores()
+        negatives = negatives * (not is_of_one_class)
+        unknown = max(scored - negatives.sum() - positives.sum(), 0)
+        squares = negatives @ surprise(1 - high) ** 2 + positives @ surprise(low) ** 2 + unknown * _WORST_SURPRISE**2
+        return Mean(value, min(float(squares / scored), value * _WORST_SURPRISE), worth(summary, scored))
+
+    def calibration_error(value: float) -> Bounds:
+        """Noise in a bin adds to it whichever its sign, so the bound is for all of the bins at once."""
+        sizes, outcomes, *expected = summary.counts(CALIBRATION).counts
+        sizes, outcomes, expected_sums = (one[sizes > 0] for one in (sizes, outcomes, from_fixed(*expected)))
+        rates, trials = np.array((outcomes, expected_sums)) / sizes, worth(summary, sizes.sum())
+        spread = np.average((rates * (1 - rates)).max(axis=0) + (rates[0] - rates[1]) ** 2, weights=sizes)
+        reach = _Z_OF_TEN_BINS * math.sqrt((spread + 1 / trials) / trials)
+        return Bounds(value, max(value - reach, 0), min(value + reach, 1))
+
+    brier_score = among(summary, scored, high=2 if is_of_one_class else 1)
+    return {"brier_score": brier_score, "log_loss": log_loss, "calibration_error": calibration_error}
+
+
+def unexported(config: ScoredConfig, **lists: tuple[str, list[Any]]) -> dict[str, str]:
+    """`lists` has, for each metric that is exported once for each item of a list, that list's key and items."""
+    needs = {metric: f"the key `{key}`" for metric, (key, items) in lists.items() if not items}
+    return needs | ({} if config.probability else dict.fromkeys(OF_PROBABILITIES, "`score_type: probability`"))
+
+
+def first_of_each(**lists: list[Any]) -> dict[str, str]:
+    """As the labels of their metrics."""
+    return {label: f"{items[0]:.15g}" for label, items in lists.items() if items}
 
 
 def profile_ranking(profile: Profile, ranking: Ranking, largest_weight: float = 0) -> None:

@@ -52,10 +52,10 @@ monitors:
 def test_defaults_merge_into_the_monitors_whose_task_has_them(write):
     own, unlabelled, price = load_files(write(DEFAULTS), for_kafka=True).valid().monitors
     assert (own.threshold, own.label_wait.text, [one.text for one in own.windows]) == (0.3, "24h", ["5m"])
-    assert (own.alerts.limits, own.alerts.labels) == ({"recall": 0.6, "precision": 0.7}, {"team": "risk"})
+    assert (own.alerts.floors, own.alerts.labels) == ({"recall": 0.6, "precision": 0.7}, {"team": "risk"})
     assert [one.fields for one in own.labels] == [{"label": "truth"}, {"label": "truth", "id": "key"}]
     assert not unlabelled.has_labels
-    assert (price.label_wait.text, price.alerts.limits) == ("7d", {"mean_absolute_error": 2})
+    assert (price.label_wait.text, price.alerts.floors | price.alerts.ceilings) == ("7d", {"mean_absolute_error": 2})
     assert (price.labels.topic, price.labels.fields) == ("l", {"label": "truth"})
 
 

@@ -3,13 +3,12 @@
 import msgspec
 import numpy as np
 
-from streameval.core.alerts_config import AlertsConfig
+from streameval.core.alerts_config import Limit
 from streameval.core.findings import Finding
 from streameval.core.times import TICK
 from streameval.judge.book import Book, Case, Subject
-from streameval.judge.limits import judge_limits
+from streameval.judge.limits import Look, judge_limit
 from streameval.stats.intervals import Mean, Share
-from streameval.stats.profile import Profile
 from streameval.stats.summary import SeriesName
 from streameval.store import formats
 from tests.judge.tallies import spans_in
@@ -53,11 +52,8 @@ def test_a_subject_is_stored_as_four_strings():
 
 
 def look(book, tick, short, long, series=MODEL):
-    windows = {
-        name: (ticks * TICK, Profile(pairs=1, predictions=1, shares={"recall": share}))
-        for name, ticks, share in (("5m", 1, short), ("1h", 12, long))
-    }
-    judge_limits(book, AlertsConfig(floors={"recall": 0.7}), series, windows, tick * TICK)
+    looks = [Look("5m", TICK, short), Look("1h", 12 * TICK, long)]
+    judge_limit(book, Limit("recall", None, 0.7, True), series, None, looks, tick * TICK, lambda length: 0)
     return book
 
 
@@ -88,8 +84,8 @@ def test_a_slice_is_reported_only_while_its_model_meets_the_limit():
 
 
 def test_a_ceiling_pages_above_it():
-    book, alerts = Book([]), AlertsConfig(ceilings={"mean_absolute_error": 2})
+    book, limit = Book([]), Limit("mean_absolute_error", None, 2, False)
     for tick, error in enumerate((1, 3, 1), 1):
-        profile = Profile(pairs=1, predictions=1, errors={"mean_absolute_error": Mean(error, 1, 1000)})
-        judge_limits(book, alerts, MODEL, {"5m": (TICK, profile)}, tick * TICK)
+        looks = [Look("5m", TICK, Mean(error, 1, 1000))]
+        judge_limit(book, limit, MODEL, None, looks, tick * TICK, lambda length: 0)
     assert spans_in(book) == [(2, 3)]

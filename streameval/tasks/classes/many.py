@@ -17,12 +17,15 @@ from streameval.core.values import kind_of, names_meant_by, numbers, tidy
 from streameval.core.vectors import as_vector
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
+from streameval.stats.evidence import worth
 from streameval.stats.histogram import Buckets
+from streameval.stats.intervals import Share
 from streameval.stats.limbs import remainder, values_of
+from streameval.stats.profile import ByClass
 from streameval.stats.ranking import Bounded, Ranking, rank_each
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
-from streameval.stats.summary import SeriesSummary, Summary
+from streameval.stats.summary import PAIRS, SeriesSummary, Summary
 from streameval.stats.tables import CountsTable, HistogramsTable, Tables
 from streameval.tasks import scoring
 from streameval.tasks.base import figures_of_each
@@ -35,6 +38,11 @@ _NEARLY_ALL = 1 - 1e-12  # sums of weights are rounded
 _LABELS_A_CLASS = 10
 MAX_CLASSES_IN_GAUGES = 20
 MAX_CLASSES_IN_FULL_MATRIX = 2048
+CLASS_FLOORS = ("class_precision", "class_recall", "class_f1")
+FLOORS = (
+    *("accuracy", "precision", "recall", "f1", "fbeta", "roc_auc", "average_precision", "break_even"),
+    *(*CLASS_FLOORS, "class_roc_auc", "class_average_precision"),
+)
 
 CLASS_SCORES = HistogramsTable("class_scores", 2, ONE_CLASS)
 RANKED = CountsTable("ranked", words=ONE_CLASS)
@@ -146,6 +154,30 @@ def report_each_class(counted: ClassCounts, names: list[str]) -> Iterator[Sample
         yield m.CLASS_SUPPORT(confusion.tp + confusion.fn, **label)
 
 
+def class_shares(
+    summary: SeriesSummary, counts_in: Callable[[SeriesSummary], ClassCounts], names: list[str], together: float = 1
+) -> ByClass:
+    """Each class's precision, recall and F1. `together` outcomes count as one, since they come of one pair."""
+    squared, largest, pairs = counts_in(summary.squared).by_class(), summary.largest_weight, summary.total(PAIRS)
+    return {
+        names[code]: {
+            f"class_{name}": share._replace(trials=share.trials / together)
+            for name, share in scoring.shares_of_decisions(own, squared.get(code, own), largest, pairs).items()
+        }
+        for code, own in counts_in(summary).by_class().items()
+    }
+
+
+def ranked_class_shares(
+    summary: SeriesSummary, counts_in: Callable[[SeriesSummary], ClassCounts], names: list[str]
+) -> ByClass:
+    """Those, and its AUC and AP."""
+    by_class = class_shares(summary, counts_in, names)
+    for code, metric, (value, slack), weight in ClassRankings(summary).with_weights():
+        by_class.setdefault(names[code], {})[metric.name] = Share(value, worth(summary, weight), slack)
+    return by_class
+
+
 def average_figures(places: Array, confusions: Confusion, size: int) -> Iterator[Figures]:
     """`confusions` has arrays with an item for each class of each series, and `places` says of which series."""
     yield from _averaged(m.PRECISION, lambda one: one.precision, places, confusions, size)
@@ -218,6 +250,14 @@ class ClassRankings:
             for code, figure in figures.items():
                 yield from scoring.report_bounded(metric, figure, **{"class": names[code]})
         yield from scoring.report_curves(self.pooled())
+
+    def with_weights(self) -> Iterator[tuple[int, Metric, Bounded, float]]:
+        """Each class's AUC and AP, with the weight of the labels that it rests on."""
+        for metric, figures in zip((m.CLASS_ROC_AUC, m.CLASS_AVERAGE_PRECISION), self._by_class(), strict=True):
+            for code, figure in figures.items():
+                positives = self._positives[code]
+                rarer = min(positives, self._rows - positives)
+                yield code, metric, figure, rarer if metric is m.CLASS_ROC_AUC else positives
 
     def report_averages(self) -> Iterator[Sample]:
         pooled = self.pooled()

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -24,7 +25,8 @@ from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
-from streameval.stats.intervals import Share
+from streameval.stats.evidence import Evidence, among
+from streameval.stats.intervals import Bounds, Share, mean_of_shares
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
@@ -59,7 +61,8 @@ class Multiclass(Task[MulticlassConfig]):
     config_type = MulticlassConfig
     prediction_fields: ClassVar[dict[str, Kind]] = {"scores": "structure", "prediction": "name"}
     label_kind = "name"
-    floors = ("accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
+    floors = (*many.FLOORS, "balanced_accuracy", "mcc", "top_k_accuracy")
+    ceilings = scoring.OF_PROBABILITIES
     signals = overall_signals = (watch.ACCURACY,)
     kinds_of_mistake = ("wrong_class",)
 
@@ -188,7 +191,29 @@ class Multiclass(Task[MulticlassConfig]):
         profile.classes = many.named_counts(summary.counts(scoring.PREDICTED), self.classes.names)
         profile.shares = self._shares(summary)
         scoring.profile_ranking(profile, many.ClassRankings(summary).pooled(), summary.largest_weight)
+        profile.read_classes = partial(many.ranked_class_shares, summary, self._class_counts, self.classes.names)
         return profile
+
+    def evidence(self, summary: SeriesSummary) -> Evidence:
+        def balanced_accuracy(value: float) -> Bounds:
+            by_class = many.class_shares(summary, self._class_counts, self.classes.names).values()
+            return mean_of_shares(value, [own["class_recall"] for own in by_class if "class_recall" in own])
+
+        tp, fp, fn = counted = self._class_counts(summary)
+        return {
+            "balanced_accuracy": balanced_accuracy,
+            "top_k_accuracy": among(summary, summary.total(RANKS)),
+            **scoring.fbeta_evidence(summary, counted.pooled(), self.config.beta),
+            **scoring.mcc_evidence(summary, tp + fn, tp + fp),
+            **scoring.probability_evidence(summary, summary.histograms(many.CLASS_SCORES).pooled, is_of_one_class=True),
+        }
+
+    def unexported(self) -> dict[str, str]:
+        config = self.config
+        return scoring.unexported(config, fbeta=("beta", config.beta), top_k_accuracy=("top_k", config.top_k))
+
+    def main_labels(self) -> dict[str, str]:
+        return {"average": "micro"} | scoring.first_of_each(beta=self.config.beta, k=self.config.top_k)
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, self.classes.names)

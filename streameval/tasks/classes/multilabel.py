@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
+from streameval.stats.evidence import Evidence
 from streameval.stats.limbs import remainder
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
@@ -53,7 +55,8 @@ class Multilabel(Task[MultilabelConfig]):
     config_type = MultilabelConfig
     prediction_fields: ClassVar[dict[str, Kind]] = {"scores": "structure"}
     label_kind = "structure"
-    floors = ("accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
+    floors = many.FLOORS
+    ceilings = scoring.OF_PROBABILITIES
     signals = (watch.PRECISION, watch.RECALL, watch.ACCURACY)
     overall_signals = (watch.F1,)
     kinds_of_mistake = ("false_positive", "false_negative")
@@ -144,7 +147,18 @@ class Multilabel(Task[MultilabelConfig]):
         profile.add("accuracy", share_of(summary, _outcomes))
         profile.shares |= scoring.decision_shares(summary, lambda one: self._class_counts(one).pooled())
         scoring.profile_ranking(profile, many.ClassRankings(summary).pooled(), summary.largest_weight)
+        profile.read_classes = partial(many.ranked_class_shares, summary, self._class_counts, self.classes.names)
         return profile
+
+    def evidence(self, summary: SeriesSummary) -> Evidence:
+        evidence = scoring.fbeta_evidence(summary, self._class_counts(summary).pooled(), self.config.beta)
+        return evidence | scoring.probability_evidence(summary, summary.histograms(many.CLASS_SCORES).pooled)
+
+    def unexported(self) -> dict[str, str]:
+        return scoring.unexported(self.config, fbeta=("beta", self.config.beta))
+
+    def main_labels(self) -> dict[str, str]:
+        return {"average": "micro"} | scoring.first_of_each(beta=self.config.beta)
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, self.classes.names)

@@ -1,6 +1,7 @@
 """A model that finds boxes in images."""
 
 from collections.abc import Iterator
+from functools import partial
 from hashlib import blake2b
 from typing import Any, ClassVar
 
@@ -20,12 +21,14 @@ from streameval.judge import signals as watch
 from streameval.stats import tally
 from streameval.stats.box_precision import COCO_RECALLS, VOC_2007_RECALLS, box_average_precisions
 from streameval.stats.confusion import ratio
+from streameval.stats.evidence import Evidence, among, worth
 from streameval.stats.histogram import Buckets, Histograms
+from streameval.stats.intervals import Bounds, Share, mean_of_shares
 from streameval.stats.limbs import remainder
-from streameval.stats.profile import COMPARED_RECALLS, Profile
+from streameval.stats.profile import COMPARED_RECALLS, ByClass, Profile
 from streameval.stats.ranking import Bounded, Ranking
 from streameval.stats.rows import Rows
-from streameval.stats.summary import PREDICTIONS, SeriesSummary, Summary
+from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary
 from streameval.stats.sums import from_fixed
 from streameval.stats.tables import Tables, merged_tables
 from streameval.stats.tally import Tallies
@@ -49,7 +52,10 @@ class Detection(Task[DetectionConfig]):
     prediction_fields: ClassVar[dict[str, Kind]] = {"detections": "structure"}
     label_field = "objects"
     label_kind = "structure"
-    floors = ("mean_average_precision", "precision", "recall", "f1")
+    floors = (
+        *("mean_average_precision", "mean_average_recall", "mean_iou", "precision", "recall", "f1"),
+        *(*many.CLASS_FLOORS, "class_box_average_precision"),
+    )
     signals = (watch.PRECISION, watch.RECALL)
     overall_signals = (watch.F1,)
     tallies_records_as_a_class = True
@@ -120,7 +126,26 @@ class Detection(Task[DetectionConfig]):
                 len(recalled) ** 2 / sum(1 / counts[0] for counts in recalled.values()) / (summary.largest_weight or 1)
             )
             profile.add_share("mean_average_precision", value, min(trials, profile.pairs), slack)
+        profile.read_classes = partial(self._class_shares, summary)
         return profile
+
+    def evidence(self, summary: SeriesSummary) -> Evidence:
+        def mean_average_recall(value: float) -> Bounds:
+            recalls = [
+                Share(min(hits / objects / self._thresholds, 1), worth(summary, objects / together))
+                for objects, *_, hits in self._recalled(summary, 0).values()
+            ]
+            return mean_of_shares(value, recalls)
+
+        together = self._objects_an_image(summary)
+        # A hit's overlap is at least the threshold.
+        mean_iou = among(
+            summary, self._class_counts(summary).tp.sum() / together, low=min(self.config.iou_threshold, 0.99)
+        )
+        return {"mean_average_recall": mean_average_recall, "mean_iou": mean_iou}
+
+    def main_labels(self) -> dict[str, str]:
+        return {"iou": self._main_iou, "area": "all", "max_detections": str(self.config.max_detections)}
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, self.classes.names)
@@ -211,6 +236,20 @@ class Detection(Task[DetectionConfig]):
             names = self.classes.names
             for code, value in zip(recalled, precisions[:, :, 0].mean(axis=1).tolist(), strict=True):
                 yield m.CLASS_BOX_AVERAGE_PRECISION(value, **{"class": names[code]})
+
+    def _class_shares(self, summary: SeriesSummary) -> ByClass:
+        names, recalled, together = self.classes.names, self._recalled(summary, 0), self._objects_an_image(summary)
+        by_class = many.class_shares(summary, self._class_counts, names, together)
+        precisions = self._precisions(summary, 0, recalled).mean(axis=1).tolist() if recalled else []
+        for (code, (objects, *_)), (value, slack) in zip(recalled.items(), precisions, strict=True):
+            share = Share(value, worth(summary, objects / together), slack)
+            by_class[names[code]][m.CLASS_BOX_AVERAGE_PRECISION.name] = share
+        return by_class
+
+    def _objects_an_image(self, summary: SeriesSummary) -> float:
+        """At least 1. The boxes of an image tend to be found or missed together, so they count as one trial."""
+        objects = sum(counts[0] for counts in self._recalled(summary, 0).values())
+        return max(ratio(objects, summary.total(PAIRS)) or 1.0, 1.0)
 
     def _histograms(self, summary: SeriesSummary) -> Histograms:
         return summary.histograms(matching.boxes_table(self.config))
