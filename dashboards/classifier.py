@@ -4,7 +4,7 @@ from dashboards.findings import OF_MODEL, finding_marks, finding_panels
 from dashboards.layout import choice, dashboard
 from dashboards.panels import banded_graph, curve, graph, stat, table
 from dashboards.queries import SLICE, of_each_model, of_model
-from dashboards.shared import CONFUSION, DRIFT, PAIRS, VOLUME, model_variables, proven_drops
+from dashboards.shared import CONFUSION, DRIFT, PAIRS, VOLUME, WORST_CLASSES, model_variables, proven_drops
 
 _AVERAGE = 'average=~"|$average"'  # a binary model's figures have no average
 _MAIN = {"Precision": "precision", "Recall": "recall", "Accuracy": "accuracy", "ROC AUC": "roc_auc"}
@@ -97,8 +97,8 @@ DASHBOARD = dashboard(
     [*model_variables("binary|multiclass|multilabel"), choice("average", "macro", "micro", "weighted")],
     {
         "Quality": [[*_now, PAIRS], _trends],
-        "Findings": [finding_panels(*OF_MODEL)],
-        "Errors": [[CONFUSION, *_curves], _parts],
+        "Findings": finding_panels(*OF_MODEL),
+        "Errors": [[CONFUSION, *_curves], _parts, [WORST_CLASSES]],
         "Change": [[proven_drops(*_MAIN.values()), DRIFT], [_calibration, VOLUME]],
         "Champion against challenger": [_models],
         "Binary models only": [_binary, _amounts],

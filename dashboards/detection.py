@@ -4,7 +4,7 @@ from dashboards.findings import OF_MODEL, finding_marks, finding_panels
 from dashboards.layout import dashboard
 from dashboards.panels import bars, curve, graph, stat, table
 from dashboards.queries import SLICE, of_each_model, of_model
-from dashboards.shared import CONFUSION, DRIFT, PAIRS, VOLUME, model_variables, proven_drops
+from dashboards.shared import CONFUSION, DRIFT, PAIRS, VOLUME, WORST_CLASSES, model_variables, proven_drops
 
 _MAP, _ALL = "mean_average_precision", 'area="all"'
 _WORKING = {"Precision": "precision", "Recall": "recall", "F1": "f1", "Mean IoU": "mean_iou"}
@@ -68,8 +68,8 @@ DASHBOARD = dashboard(
     model_variables("detection"),
     {
         "Quality": [[*_now, PAIRS], _trends],
-        "Findings": [finding_panels(*OF_MODEL)],
-        "Errors": [_sizes, [CONFUSION, *_parts]],
+        "Findings": finding_panels(*OF_MODEL),
+        "Errors": [_sizes, [CONFUSION, *_parts], [WORST_CLASSES]],
         "Change": [[proven_drops("precision", "recall"), DRIFT, VOLUME]],
     },
     finding_marks(*OF_MODEL),

@@ -43,7 +43,7 @@ DASHBOARD = dashboard(
         variable("feature", _OF_MONITOR, multi=True),
     ],
     {
-        "Findings": [finding_panels(*OF_MODEL)],
+        "Findings": finding_panels(*OF_MODEL),
         "Features": [[with_units(_listed, {"Missing": "percentunit"})], _drift, _values],
     },
     finding_marks(*OF_MODEL),

@@ -41,7 +41,7 @@ def _dashboard(task: str, figures: dict[str, str], watched: list[str], variables
     ]
     rows = {
         "Quality": [[*now, PAIRS], trends],
-        "Findings": [finding_panels(*OF_MODEL)],
+        "Findings": finding_panels(*OF_MODEL),
         "Errors": [slices],
         "Change": [[proven_drops(*watched), VOLUME]],
         "Champion against challenger": [models],

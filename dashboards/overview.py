@@ -1,6 +1,6 @@
 """Every monitor and model at a glance."""
 
-from dashboards.findings import OF_MONITORS, finding_marks, finding_panels
+from dashboards.findings import LABELS, OF_MONITORS, finding_marks, finding_panels
 from dashboards.layout import dashboard, variable
 from dashboards.panels import graph, stat, table
 from dashboards.queries import gauge, rate
@@ -29,8 +29,7 @@ _now = [
     stat(
         "Findings",
         "Pages and warnings, as listed below.",
-        f"count({gauge('finding', _CHOSEN, by='monitor, kind, model, metric, slice_by, slice, feature')})"
-        " or 0 * max(streameval_build_info)",
+        f"count({gauge('finding', _CHOSEN, by=LABELS)}) or 0 * max(streameval_build_info)",
         bad_from=1,
     ),
     stat("Models", "Over the chosen monitors.", f"count({_each('window_pairs')})"),
@@ -78,6 +77,6 @@ DASHBOARD = dashboard(
         variable("monitor", "streameval_monitor_info", multi=True),
         variable("window", f"streameval_window_pairs{{{_CHOSEN}}}"),
     ],
-    {"Now": [_now, finding_panels(*OF_MONITORS), [_models]], "Trends": [_trends, _changes]},
+    {"Now": [_now, *finding_panels(*OF_MONITORS), [_models]], "Trends": [_trends, _changes]},
     finding_marks(*OF_MONITORS),
 )

@@ -53,7 +53,7 @@ DASHBOARD = dashboard(
     model_variables("regression"),
     {
         "Quality": [[*_now, _ceiling, PAIRS], _trends],
-        "Findings": [finding_panels(*OF_MODEL)],
+        "Findings": finding_panels(*OF_MODEL),
         "Errors": [_slices],
         "Change": [[_rise, DRIFT, VOLUME]],
         "Champion against challenger": [_models],

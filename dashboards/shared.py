@@ -4,6 +4,12 @@ from dashboards.layout import Json, variable
 from dashboards.panels import graph, matrix, stat
 from dashboards.queries import gauge, of_model
 
+WORST_CLASSES = graph(
+    "Recall of the worst classes",
+    "The five lowest at each moment. Empty for a binary model.",
+    {"{{class}}": f"bottomk(5, {of_model('class_recall', by='class')})"},
+)
+
 
 def model_variables(tasks: str) -> list[Json]:
     return [

@@ -39,6 +39,14 @@ inhibit_rules:
     target_matchers: [alertname = StreamevalPredictionDrift]
     equal: [monitor, model]
 
+  # A drop of the whole model shows in its classes and its calibration too.
+  - source_matchers: ['alertname =~ "Streameval((Precision|Recall|Auc|Accuracy|Quality)Drop|ErrorRise)"']
+    target_matchers: ['alertname =~ "Streameval(ClassDrop|Miscalibrated)"']
+    equal: [monitor, model]
+  - source_matchers: [alertname = StreamevalBelowFloor]
+    target_matchers: [alertname = StreamevalClassDrop]
+    equal: [monitor, model, class]
+
   # Labels stop when there are no predictions to label.
   - source_matchers: [alertname = StreamevalStreamSilent, stream = predictions]
     target_matchers: [alertname = StreamevalStreamSilent, stream = labels]

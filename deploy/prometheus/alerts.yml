@@ -8,16 +8,24 @@ groups:
       - record: streameval:current
         expr: time() - streameval_stream_timestamp_seconds < 300
 
-      # The value is when the finding opened.
+      # The value is the best estimate of when the fault began.
       - record: streameval:open
-        expr: streameval_finding_start_timestamp_seconds and on (job, instance, monitor) streameval:current
+        expr: streameval_finding_onset_timestamp_seconds and on (job, instance, monitor) streameval:current
 
       # max_silence stops stream time at the moment that its finding opens, so such a replica is not current.
       - record: streameval:silent
         expr: |
           streameval:open{metric=~".+_silence"}
-          or streameval_finding_start_timestamp_seconds{metric=~".+_silence"}
-            >= on (job, instance, monitor) group_left streameval_stream_timestamp_seconds
+          or streameval_finding_onset_timestamp_seconds and (
+            streameval_finding_start_timestamp_seconds{metric=~".+_silence"}
+              >= on (job, instance, monitor) group_left streameval_stream_timestamp_seconds
+          )
+
+      # Some metrics may have both a floor and a ceiling, so the figures tell which was passed.
+      - record: streameval:over_ceiling
+        expr: |
+          streameval:open{kind="past_limit"}
+          and last_over_time(streameval_finding_now[10m]) > last_over_time(streameval_finding_before[10m])
 
       - record: streameval:lag_records
         expr: sum by (job, instance) (streameval_kafka_lag_records)
@@ -49,11 +57,11 @@ groups:
       # monitor keeps every label of one replica except `instance` and `pod`. Add any other that tells your replicas apart.
       - record: streameval:cause
         expr: |
-          min by (job, monitor, kind, model, metric, slice_by, slice, feature, limit, topic) (
+          min by (job, monitor, kind, model, metric, slice_by, slice, feature, class, limit, topic) (
             streameval:raised unless on (job, monitor) streameval_alert_labels
           )
           or min without (instance, pod, severity) (
-            bottomk by (job, monitor, kind, model, metric, slice_by, slice, feature, limit, topic) (
+            bottomk by (job, monitor, kind, model, metric, slice_by, slice, feature, class, limit, topic) (
               1, streameval:raised and on (job, monitor) streameval_alert_labels
             )
           )
@@ -71,12 +79,16 @@ groups:
           summary: More of what the model flags is wrong.
           runbook: docs/runbook.md#streamevalprecisiondrop
           description: &drop |-
-            {{ $of := printf "kind='drop',monitor=%q,model=%q,slice_by=%q,slice=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice -}}
+            {{ $of := printf "kind='drop',monitor=%q,model=%q,slice_by=%q,slice=%q,class=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice $labels.class -}}
+            {{ $latest := "" -}}
             {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
             {{ range printf "topk(1, last_over_time(streameval_finding_now{%s}[10m]) and streameval:open)" $of | query -}}
-            {{ $before := printf "last_over_time(streameval_finding_before{%s,metric=%q,job=%q,instance=%q}[10m])" $of .Labels.metric .Labels.job .Labels.instance | query -}}
-            {{ .Labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} has gone{{ with $before }} from {{ first . | value | printf "%.3g" }}{{ end }} to {{ printf "%.3g" .Value }}
+            {{ $own := printf "{%s,metric=%q,job=%q,instance=%q}[10m]" $of .Labels.metric .Labels.job .Labels.instance -}}
+            {{ $before := printf "last_over_time(streameval_finding_before%s)" $own | query -}}
+            {{ $latest = printf "last_over_time(streameval_finding_latest%s)" $own | query -}}
+            {{ .Labels.metric }} of {{ with $labels.class }}the class {{ . }} of {{ end }}{{ $labels.model }} in {{ $labels.monitor }} has gone{{ with $before }} from {{ first . | value | printf "%.3g" }}{{ end }} to {{ printf "%.3g" .Value }}
             {{- else }}{{ $labels.model }} in {{ $labels.monitor }} has a finding{{ end }}, since {{ humanizeTimestamp $value }}.
+            {{- with $latest }} The latest figure is {{ first . | value | printf "%.3g" }}.{{ end }}
 
       - alert: StreamevalRecallDrop
         expr: min without (job, kind, metric) (streameval:cause{kind="drop", metric="recall"})
@@ -135,34 +147,48 @@ groups:
           summary: A model is provably worse than the champion.
           runbook: docs/runbook.md#streamevalchallengerworse
           description: |-
-            {{ $of := printf "kind='challenger_worse',monitor=%q,model=%q,slice_by=%q,slice=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice -}}
+            {{ $of := printf "kind='challenger_worse',monitor=%q,model=%q,slice_by=%q,slice=%q,class=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice $labels.class -}}
+            {{ $latest := "" -}}
             {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
             {{ range printf "topk(1, last_over_time(streameval_finding_now{%s}[10m]) and streameval:open)" $of | query -}}
-            {{ $before := printf "last_over_time(streameval_finding_before{%s,metric=%q,job=%q,instance=%q}[10m])" $of .Labels.metric .Labels.job .Labels.instance | query -}}
-            {{ .Labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }}{{ with $before }}, where the champion has {{ first . | value | printf "%.3g" }}{{ end }}
+            {{ $own := printf "{%s,metric=%q,job=%q,instance=%q}[10m]" $of .Labels.metric .Labels.job .Labels.instance -}}
+            {{ $before := printf "last_over_time(streameval_finding_before%s)" $own | query -}}
+            {{ $latest = printf "last_over_time(streameval_finding_latest%s)" $own | query -}}
+            {{ .Labels.metric }} of {{ with $labels.class }}the class {{ . }} of {{ end }}{{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }}{{ with $before }}, where the champion has {{ first . | value | printf "%.3g" }}{{ end }}
             {{- else }}{{ $labels.model }} in {{ $labels.monitor }} has a finding{{ end }}, since {{ humanizeTimestamp $value }}.
+            {{- with $latest }} The latest figure is {{ first . | value | printf "%.3g" }}.{{ end }}
 
       - alert: StreamevalBelowFloor
-        expr: min without (job, kind) (streameval:cause{kind="past_limit", metric!~".+_error"})
+        expr: |
+          min without (job, kind) (
+            streameval:cause{kind="past_limit"} unless on (job, monitor, model, metric, class) streameval:over_ceiling
+          )
         keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: A metric is provably under its floor.
           runbook: docs/runbook.md#streamevalbelowfloor
           description: &limit |-
-            {{ $of := printf "kind='past_limit',monitor=%q,model=%q,slice_by=%q,slice=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice -}}
+            {{ $of := printf "kind='past_limit',monitor=%q,model=%q,slice_by=%q,slice=%q,class=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice $labels.class -}}
+            {{ $latest := "" -}}
             {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
             {{ range printf "topk(1, last_over_time(streameval_finding_now{%s}[10m]) and streameval:open)" $of | query -}}
-            {{ $before := printf "last_over_time(streameval_finding_before{%s,metric=%q,job=%q,instance=%q}[10m])" $of .Labels.metric .Labels.job .Labels.instance | query -}}
-            {{ .Labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }}, past its limit{{ with $before }} of {{ first . | value | printf "%.3g" }}{{ end }}
+            {{ $own := printf "{%s,metric=%q,job=%q,instance=%q}[10m]" $of .Labels.metric .Labels.job .Labels.instance -}}
+            {{ $before := printf "last_over_time(streameval_finding_before%s)" $own | query -}}
+            {{ $latest = printf "last_over_time(streameval_finding_latest%s)" $own | query -}}
+            {{ .Labels.metric }} of {{ with $labels.class }}the class {{ . }} of {{ end }}{{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }}, past its limit{{ with $before }} of {{ first . | value | printf "%.3g" }}{{ end }}
             {{- else }}{{ $labels.model }} in {{ $labels.monitor }} has a finding{{ end }}, since {{ humanizeTimestamp $value }}.
+            {{- with $latest }} The latest figure is {{ first . | value | printf "%.3g" }}.{{ end }}
 
       - alert: StreamevalAboveCeiling
-        expr: min without (job, kind) (streameval:cause{kind="past_limit", metric=~".+_error"})
+        expr: |
+          min without (job, kind) (
+            streameval:cause{kind="past_limit"} and on (job, monitor, model, metric, class) streameval:over_ceiling
+          )
         keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
-          summary: An error is provably over its ceiling.
+          summary: A metric is provably over its ceiling.
           runbook: docs/runbook.md#streamevalaboveceiling
           description: *limit
 
@@ -174,12 +200,54 @@ groups:
           summary: One slice has fallen, or is past a limit.
           runbook: docs/runbook.md#streamevalslicedrop
           description: |-
-            {{ $of := printf "kind='slice_drop',monitor=%q,model=%q,slice_by=%q,slice=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice -}}
+            {{ $of := printf "kind='slice_drop',monitor=%q,model=%q,slice_by=%q,slice=%q,class=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice $labels.class -}}
+            {{ $latest := "" -}}
             {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
             {{ range printf "topk(1, last_over_time(streameval_finding_now{%s}[10m]) and streameval:open)" $of | query -}}
-            {{ $before := printf "last_over_time(streameval_finding_before{%s,metric=%q,job=%q,instance=%q}[10m])" $of .Labels.metric .Labels.job .Labels.instance | query -}}
-            {{ .Labels.metric }} of {{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }} for {{ $labels.slice_by }} {{ $labels.slice }}{{ with $before }}, against {{ first . | value | printf "%.3g" }}{{ end }}
+            {{ $own := printf "{%s,metric=%q,job=%q,instance=%q}[10m]" $of .Labels.metric .Labels.job .Labels.instance -}}
+            {{ $before := printf "last_over_time(streameval_finding_before%s)" $own | query -}}
+            {{ $latest = printf "last_over_time(streameval_finding_latest%s)" $own | query -}}
+            {{ .Labels.metric }} of {{ with $labels.class }}the class {{ . }} of {{ end }}{{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }} for {{ $labels.slice_by }} {{ $labels.slice }}{{ with $before }}, against {{ first . | value | printf "%.3g" }}{{ end }}
             {{- else }}{{ $labels.model }} in {{ $labels.monitor }} has a finding{{ end }}, since {{ humanizeTimestamp $value }}.
+            {{- with $latest }} The latest figure is {{ first . | value | printf "%.3g" }}.{{ end }}
+
+      - alert: StreamevalClassDrop
+        expr: min without (job, kind, metric) (streameval:cause{kind="class_drop"})
+        keep_firing_for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: One class's precision, recall or average precision has fallen.
+          runbook: docs/runbook.md#streamevalclassdrop
+          description: |-
+            {{ $of := printf "kind='class_drop',monitor=%q,model=%q,slice_by=%q,slice=%q,class=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice $labels.class -}}
+            {{ $latest := "" -}}
+            {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
+            {{ range printf "topk(1, last_over_time(streameval_finding_now{%s}[10m]) and streameval:open)" $of | query -}}
+            {{ $own := printf "{%s,metric=%q,job=%q,instance=%q}[10m]" $of .Labels.metric .Labels.job .Labels.instance -}}
+            {{ $before := printf "last_over_time(streameval_finding_before%s)" $own | query -}}
+            {{ $latest = printf "last_over_time(streameval_finding_latest%s)" $own | query -}}
+            {{ .Labels.metric }} of {{ with $labels.class }}the class {{ . }} of {{ end }}{{ $labels.model }} in {{ $labels.monitor }} has gone{{ with $before }} from {{ first . | value | printf "%.3g" }}{{ end }} to {{ printf "%.3g" .Value }}
+            {{- else }}{{ $labels.model }} in {{ $labels.monitor }} has a finding{{ end }}, since {{ humanizeTimestamp $value }}.
+            {{- with $latest }} The latest figure is {{ first . | value | printf "%.3g" }}.{{ end }}
+
+      - alert: StreamevalMiscalibrated
+        expr: min without (job, kind, metric) (streameval:cause{kind="miscalibrated"})
+        keep_firing_for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Probabilities, or the mean error, have moved away from the truth.
+          runbook: docs/runbook.md#streamevalmiscalibrated
+          description: |-
+            {{ $of := printf "kind='miscalibrated',monitor=%q,model=%q,slice_by=%q,slice=%q,class=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice $labels.class -}}
+            {{ $latest := "" -}}
+            {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
+            {{ range printf "topk(1, last_over_time(streameval_finding_now{%s}[10m]) and streameval:open)" $of | query -}}
+            {{ $own := printf "{%s,metric=%q,job=%q,instance=%q}[10m]" $of .Labels.metric .Labels.job .Labels.instance -}}
+            {{ $before := printf "last_over_time(streameval_finding_before%s)" $own | query -}}
+            {{ $latest = printf "last_over_time(streameval_finding_latest%s)" $own | query -}}
+            {{ .Labels.metric }} of {{ with $labels.class }}the class {{ . }} of {{ end }}{{ $labels.model }} in {{ $labels.monitor }} has gone{{ with $before }} from {{ first . | value | printf "%.3g" }}{{ end }} to {{ printf "%.3g" .Value }}
+            {{- else }}{{ $labels.model }} in {{ $labels.monitor }} has a finding{{ end }}, since {{ humanizeTimestamp $value }}.
+            {{- with $latest }} The latest figure is {{ first . | value | printf "%.3g" }}.{{ end }}
 
       - alert: StreamevalPredictionDrift
         expr: min without (job, kind, metric) (streameval:cause{kind="prediction_drift"})

@@ -16,6 +16,7 @@ from streameval.core.metrics import PREFIX, Sample
 from streameval.core.snapshot import Backtest
 from streameval.core.times import SECOND, TICK, Micros, iso
 from streameval.export.as_json import finding_json
+from streameval.export.finding_rows import STILL_OPEN, finding_rows
 from streameval.export.history import history_json
 from streameval.export.report_page import report_page
 from streameval.export.table import plain, table
@@ -26,17 +27,19 @@ _SPREADSHEET_FORMULAS = ("=", "+", "-", "@", "\t", "\r")
 def as_tables(backtest: Backtest) -> Iterator[RenderableType]:
     snapshot, findings = backtest.snapshot, backtest.snapshot.findings
     for severity, title in (("critical", "pages"), ("warning", "warnings")):
-        rows = [
-            (iso(one.start), "still open" if one.end is None else iso(one.end), one.kind, one.summary)
-            for one in findings
-            if one.severity == severity
-        ]
-        if rows:
-            yield table(title, ["opened", "closed", "kind", "what"], rows, numeric=False)
+        if rows := finding_rows([one for one in findings if one.severity == severity]):
+            yield table(title, ["when", "what"], map(_in_two_cells, rows), numeric=False)
     counts = Counter(finding.severity for finding in findings)
     span = f" from {iso(backtest.start)} to {iso(snapshot.time)}" if backtest.start <= snapshot.time else ""
     total = plain(f"{snapshot.monitor}: {counts['critical']} page(s) and {counts['warning']} warning(s){span}.", "bold")
     yield Group(total, *map(plain, snapshot.caveats))
+
+
+def _in_two_cells(row: dict[str, str]) -> tuple[list[str], list[str]]:
+    """A column for each would not fit a terminal."""
+    when = [row[key] if row[key] == STILL_OPEN else f"{key:6} {row[key]}" for key in ("began", "opened", "closed")]
+    details = [f"{key} {row[key]}" for key in ("class", "latest") if row.get(key)]
+    return when, [row["what"], ", ".join([row["kind"], *details])]
 
 
 def as_json(backtest: Backtest) -> bytes:

@@ -11,6 +11,7 @@ from streameval.core import metrics as m
 from streameval.core.findings import Finding
 from streameval.core.snapshot import Backtest
 from streameval.core.times import DAY, Duration, Micros, iso
+from streameval.export.finding_rows import finding_rows
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 1000, 170, 60, 8, 22
 _MOST_MODELS = 6
@@ -50,15 +51,11 @@ def report_page(backtest: Backtest) -> bytes:
 
 
 def _table(findings: Sequence[Finding]) -> Iterator[str]:
-    if findings:
-        yield "<table><tr><th>Opened</th><th>Closed</th><th>Kind</th><th>What</th></tr>"
-        for at, one in enumerate(findings):
-            cells = (iso(one.start), "still open" if one.end is None else iso(one.end), one.kind, one.summary)
-            yield (
-                f'<tr id="finding-{at}" class="{one.severity}">'
-                + "".join(f"<td>{escape(c)}</td>" for c in cells)
-                + "</tr>"
-            )
+    if rows := finding_rows(findings):
+        yield f"<table><tr>{''.join(f'<th>{heading.capitalize()}</th>' for heading in rows[0])}</tr>"
+        for at, (one, row) in enumerate(zip(findings, rows, strict=True)):
+            cells = "".join(f"<td>{escape(cell)}</td>" for cell in row.values())
+            yield f'<tr id="finding-{at}" class="{one.severity}">{cells}</tr>'
         yield "</table>"
 
 

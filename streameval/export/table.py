@@ -26,12 +26,13 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], numeric: bool = True) -> Table:
+    """A cell that is a list has a line for each item."""
     made = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
     for at, name in enumerate(header):
         made.add_column(plain(name), justify="right" if at and numeric else "left", overflow="fold")
     listed = list(rows)
     for row in listed[:_MAX_ROWS]:
-        made.add_row(*map(plain, row))
+        made.add_row(*(Text("\n").join(map(plain, cell)) if isinstance(cell, list) else plain(cell) for cell in row))
     if len(listed) > _MAX_ROWS:
         made.caption = f"and {len(listed) - _MAX_ROWS} more; see --format json"
     return made

@@ -22,8 +22,9 @@ from streameval.store.store import Store, read_manifest
 from streameval.tasks import make_task
 
 _FINDINGS = pa.schema(
-    dict.fromkeys(("kind", "severity", "model", "metric", "slice_by", "slice", "feature"), pa.string())
-    | {"start": TIME, "end": TIME, "before": pa.float64(), "now": pa.float64()}
+    dict.fromkeys(("kind", "severity", "model", "metric", "slice_by", "slice", "feature", "class"), pa.string())
+    | dict.fromkeys(("onset", "start", "end"), TIME)
+    | dict.fromkeys(("before", "now", "latest"), pa.float64())
     | {"summary": pa.string(), "suspects": pa.string()}
 )
 
@@ -43,8 +44,9 @@ def _findings(folder: Path) -> pa.Table:
     for case in _stored_judge(folder).cases:
         finding = msgspec.convert(case.finding, Finding, from_attributes=True)
         times = {"start": int(finding.start), "end": None if finding.end is None else int(finding.end)}
+        times["onset"] = int(finding.onset or finding.start)
         spelled = {"severity": finding.severity, "suspects": msgspec.json.encode(finding.suspects).decode()}
-        rows.append(msgspec.structs.asdict(finding) | times | spelled)
+        rows.append(msgspec.structs.asdict(finding) | times | spelled | {"class": finding.class_name})
     return pa.Table.from_pylist(rows, _FINDINGS)
 
 

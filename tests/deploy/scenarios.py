@@ -56,9 +56,10 @@ class Replica:
         self._series.update(dict.fromkeys(found, value))
         return self
 
-    def finds(self, minutes, start=60 * ONSET, **labels):
-        """A finding that is open for so long from the onset."""
-        for name, value in {"start_timestamp_seconds": start, "before": 0.8, "now": 0.65}.items():
+    def finds(self, minutes, start=60 * ONSET, now=0.65, **labels):
+        """A finding that is open for so long from `ONSET`. Its fault began four minutes before it opened."""
+        times = {"onset_timestamp_seconds": start - 240, "start_timestamp_seconds": start}
+        for name, value in (times | {"before": 0.8, "now": now, "latest": now - 0.05}).items():
             self._add(f"finding_{name}", after_onset(None, value, ONSET + minutes), monitor="fraud", **labels)
         return self
 

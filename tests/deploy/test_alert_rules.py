@@ -32,7 +32,9 @@ def lasts(name, before, after):
     return lambda replica, minutes: replica.set(name, after_onset(before, after, ONSET + minutes))
 
 
-SINCE = "since 1970-01-01 00:20:00 +0000 UTC."
+SINCE = "since 1970-01-01 00:16:00 +0000 UTC."
+LATEST = "The latest figure is 0.6."
+CLASS = 'cat "big" \\ {a}'
 
 
 def finding(alert, labels, message, **own):
@@ -40,7 +42,8 @@ def finding(alert, labels, message, **own):
 
 
 def of_model(alert, kind, metric, words, labels=OF_MODEL, **own):
-    message = f"{metric} of {MODEL} in fraud {words}, {SINCE}"
+    of_class = f"the class {own['class']} of " if "class" in own else ""
+    message = f"{metric} of {of_class}{MODEL} in fraud {words}, {SINCE} {LATEST}"
     return finding(alert, labels | own, message, kind=kind, model=MODEL, metric=metric, **own)
 
 
@@ -48,8 +51,19 @@ def drop(alert, metric):
     return of_model(alert, "drop", metric, "has gone from 0.8 to 0.65")
 
 
-def limit(alert, metric):
-    return of_model(alert, "past_limit", metric, "is 0.65, past its limit of 0.8", OF_MODEL | {"metric": metric})
+def floor(metric, **own):
+    words, labels = "is 0.65, past its limit of 0.8", OF_MODEL | {"metric": metric}
+    return of_model("BelowFloor", "past_limit", metric, words, labels, **own)
+
+
+def ceiling(metric):
+    message = f"{metric} of {MODEL} in fraud is 0.95, past its limit of 0.8, {SINCE} The latest figure is 0.9."
+    labels = OF_MODEL | {"metric": metric}
+    return finding("AboveCeiling", labels, message, now=0.95, kind="past_limit", model=MODEL, metric=metric)
+
+
+def class_drop(name):
+    return of_model("ClassDrop", "class_drop", "recall", "has gone from 0.8 to 0.65", **{"class": name})
 
 
 def silence(stream):
@@ -81,8 +95,11 @@ CASES = [
     drop("ErrorRise", "mean_absolute_error"),
     of_model("QualityDrop", "drop", "ndcg", "has gone from 0.8 to 0.65", OF_MODEL | {"metric": "ndcg"}),
     of_model("ChallengerWorse", "challenger_worse", "roc_auc", "is 0.65, where the champion has 0.8"),
-    limit("BelowFloor", "mean_average_precision"),
-    limit("AboveCeiling", "mean_squared_error"),
+    floor("mean_error"),
+    floor("class_recall", **{"class": CLASS}),
+    ceiling("log_loss"),
+    class_drop(CLASS),
+    of_model("Miscalibrated", "miscalibrated", "calibration_error", "has gone from 0.8 to 0.65"),
     of_model(
         "SliceDrop", "slice_drop", "recall", "is 0.65 for country BR, against 0.8", slice_by="country", slice="BR"
     ),
@@ -222,20 +239,33 @@ def test_a_monitors_own_labels_reach_each_of_its_alerts(case, tmp_path):
     check(tmp_path, two_replicas(case.harm, case.harmful, own), [(case.alert, labels)], at)
 
 
-@pytest.mark.parametrize("alert", ["PrecisionDrop", "ChallengerWorse", "BelowFloor", "SliceDrop"])
+@pytest.mark.parametrize("alert", ["PrecisionDrop", "ChallengerWorse", "BelowFloor", "AboveCeiling", "SliceDrop"])
 def test_a_description_keeps_its_figures_when_a_failed_scrape_makes_them_stale(alert, tmp_path):
     """A scrape can fail after the recording rules have read its target, and before a template does."""
     case = next(case for case in CASES if case.alert == alert)
     replica = Replica()
     case.harm(replica, case.harmful)
+    replica.set("finding_onset_timestamp_seconds", after_onset(None, 60 * ONSET - 240, until=27))
     replica.set("finding_before", after_onset(None, 0.8, until=25))
-    replica.set("finding_now", after_onset(None, 0.65, until=26))
+    replica.set("finding_now", after_onset(None, 0.95 if alert == "AboveCeiling" else 0.65, until=26))
     at = {(minute, alert): [(case.labels, case.message)] for minute in (25, 26)}
     check(tmp_path, [replica], [(alert, case.labels)], at)
 
 
+@pytest.mark.parametrize("own", [{}, {"team": "risk"}])
+def test_each_class_has_its_own_alert_and_figures(own, tmp_path):
+    cases, replica = [class_drop("cat"), class_drop("dog")], Replica(alert_labels=own)
+    for case in cases:
+        case.harm(replica, case.harmful)
+    replica.set("finding_latest", after_onset(None, 0.1), **{"class": "dog"})
+    messages = [cases[0].message, cases[1].message.replace(LATEST, "The latest figure is 0.1.")]
+    firing = [(case.labels | own, message) for case, message in zip(cases, messages, strict=True)]
+    check(tmp_path, [replica], [("ClassDrop", labels) for labels, _ in firing], {(25, "ClassDrop"): firing})
+
+
 def test_a_finding_that_lacks_a_figure_is_still_described(tmp_path):
     replica = Replica().finds(30, kind="drop", model=MODEL, metric="recall").set("finding_before", None)
+    replica.set("finding_latest", None)
     at = {(25, "RecallDrop"): [(OF_MODEL, f"recall of {MODEL} in fraud has gone to 0.65, {SINCE}")]}
     check(tmp_path, [replica], [("RecallDrop", OF_MODEL)], at)
 

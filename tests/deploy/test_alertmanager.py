@@ -29,6 +29,10 @@ def of_model(*names):
     return [alert(name, monitor="fraud", model="champion") for name in names]
 
 
+def of_class(name, class_name):
+    return of_model(name)[0] | {"class": class_name}
+
+
 def silent(stream, job="eval"):
     return alert("StreamSilent", job=job, monitor="fraud", stream=stream)
 
@@ -39,6 +43,8 @@ TOPIC_MISSING = alert("TopicMissing", job="eval", monitor="fraud", topic="t")
 CAUSES_AND_SYMPTOMS = [
     *(of_model(*RANKED[first:]) for first in range(len(RANKED) - 1)),
     of_model("ErrorRise", "AboveCeiling", "PredictionDrift"),
+    [*of_model("AccuracyDrop", "Miscalibrated"), of_class("ClassDrop", "cat")],
+    [of_class("BelowFloor", "cat"), of_class("ClassDrop", "cat")],
     [silent("predictions"), silent("labels")],
     [alert("RecordsRejected", job="eval", monitor="fraud", stream="labels"), silent("labels")],
     [TOPIC_MISSING, silent("labels"), BEHIND],
@@ -53,6 +59,8 @@ def test_a_cause_inhibits_its_symptoms_and_nothing_else(alerts, tmp_path):
     unrelated = [alert("PredictionDrift", monitor="fraud", model="challenger"), silent("labels", job="other")]
     if alerts[0] is TOPIC_MISSING:
         unrelated.append(silent("labels") | {"monitor": "churn"})
+    if "class" in alerts[0]:
+        unrelated.append(of_class("ClassDrop", "dog"))
     expected = [alerts[0], *unrelated]
     with Alertmanager(tmp_path) as alertmanager:
         alertmanager.post(alerts + unrelated)

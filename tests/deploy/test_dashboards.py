@@ -18,7 +18,7 @@ from tests.support.prometheus import Prometheus
 BOARDS = [json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))]
 CORE_PANELS = {"row", "stat", "timeseries", "table", "bargauge", "trend"}
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
-FINDING_PANELS = ("Open findings", "Findings over time")
+FINDING_PANELS = ("Open findings", "Findings over time", "Figures of the findings")
 BY_NAME = {board["uid"].removeprefix("streameval-"): board for board in BOARDS}
 each_board = pytest.mark.parametrize("board", BOARDS, ids=lambda board: board["uid"])
 
@@ -131,7 +131,9 @@ def only_for(board, panel, target):
         return None
     if re.search(r"positive_rate|estimated_|amount_|(precision|recall|auc)_(lower|upper)", target["expr"]):
         return {"fraud"}
-    return {"Classes": {"tickets", "photos"}, "Confusion": {"fraud", "tickets"}}.get(panel["title"])
+    if "streameval_class_" in target["expr"]:
+        return {"tickets", "photos"}
+    return {"fraud", "tickets"} if panel["title"] == "Confusion" else None
 
 
 class TestTheDemoThroughABroker:
@@ -177,12 +179,17 @@ def test_findings_are_listed_counted_and_marked(name, incident):
     def ask(target):
         return incident.query(filled(target["expr"], {"monitor": "my monitor", "model": "v1"}))
 
-    listed, counted = (next(one for one in BY_NAME[name]["panels"] if one["title"] == t) for t in FINDING_PANELS)
-    opened, before, now = ({frozenset(labels.items()): value for labels, value in ask(t)} for t in listed["targets"])
+    listed, counted, drawn = (next(one for one in BY_NAME[name]["panels"] if one["title"] == t) for t in FINDING_PANELS)
+    began, opened, before, now, latest = (
+        {frozenset(labels.items()): value for labels, value in ask(t)} for t in listed["targets"]
+    )
     drop = next(row for row in opened if {("kind", "drop"), ("metric", "recall")} <= row)
     assert before[drop] == pytest.approx(0.9)
     assert now[drop] < 0.5
     assert opened[drop] == pytest.approx(1.7e12, rel=1e-3)
+    assert opened[drop] - 3.6e6 < began[drop] <= opened[drop]
+    assert latest[drop] < 0.5
+    assert (dict(drop), latest[drop]) in ask(drawn["targets"][0])
     assert any(("feature", "income") in row for row in opened)
     assert sum(value for _, value in ask(counted["targets"][0])) == len(opened)
     critical, warnings = ({labels["kind"] for labels, _ in ask(mark)} for mark in BY_NAME[name]["annotations"]["list"])

@@ -62,23 +62,33 @@ def state_directory():
     return StateDirectory(Path("state").absolute())
 
 
+def key_of(sample):
+    """As in Prometheus, an empty label is the same as none."""
+    return (sample.name, *sorted((name, value) for name, value in sample.labels.items() if value))
+
+
+def as_released(findings):
+    """Without the keys that findings have gained since."""
+    return [{key: one[key] for key in one.keys() - {"class", "onset", "latest"}} for one in findings]
+
+
 def assert_holds_all_of(page, stored_text):
-    found = {(sample.name, *sorted(sample.labels.items())): sample.value for sample in page.samples}
+    found = {key_of(sample): sample.value for sample in page.samples}
     for sample in Page(stored_text).samples:
-        assert found[sample.name, *sorted(sample.labels.items())] == pytest.approx(sample.value, abs=1e-9), sample
+        assert found[key_of(sample)] == pytest.approx(sample.value, abs=1e-9), sample
 
 
 def assert_shows(driven, stored):
     def figures(page):
         own = (sample for sample in page.samples if not OF_THE_BASELINE.search(sample.name))
-        return {(sample.name, *sorted(sample.labels.items())): sample.value for sample in own}
+        return {key_of(sample): sample.value for sample in own}
 
     found, expected = figures(driven.page), figures(Page(stored["page"]))
     assert {key: found.get(key) for key in expected} == pytest.approx(expected, abs=1e-9)
     assert not [key for key in found.keys() - expected.keys() if "window" in dict(key[1:]) and key[0] != COVERAGE]
     assert {value for key, value in found.items() if key[0] == COVERAGE} == {1}
     document = monitor_json(driven.engine.report())
-    assert (document["findings"], document["learning"]) == (stored["findings"], stored["learning"])
+    assert (as_released(document["findings"]), document["learning"]) == (stored["findings"], stored["learning"])
     if "history" in stored:
         assert history_json(driven.history()) == stored["history"]
 
@@ -240,6 +250,7 @@ def test_what_the_judge_stored_opens_whole_and_carries_on(unpack):
     stored, store = unpack("v2-judge"), state_directory().open("m")
     driven = judged(store=store, **stored["keys"])
     document = monitor_json(driven.engine.report()) | {"history": history_json(driven.history())}
+    document["findings"] = as_released(document["findings"])
     assert {key: document[key] for key in stored["document"]} == stored["document"]
     assert [one.end is None for one in driven.findings if one.kind == "drop"] == [True]
     assert [one.end is None for one in play(driven, range(*stored["mended"])).findings if one.kind == "drop"] == [False]

@@ -15,7 +15,7 @@ const SIGNALS = {
 export const signalOf = (signal) => SIGNALS[signal] ?? signal;
 
 const keyOf = (one) =>
-  JSON.stringify([one.kind, one.model, one.metric, one.slice_by, one.slice, one.feature, one.start]);
+  JSON.stringify([one.kind, one.model, one.metric, one.slice_by, one.slice, one.feature, one.class, one.start]);
 
 function suspectWords(view, model, suspect) {
   if ("mix" in suspect) {
@@ -36,10 +36,21 @@ function suspectWords(view, model, suspect) {
   return ["The model ", link, " appeared at about that time"];
 }
 
+/** Its class, and how its figure has moved since it opened. */
+function detailWords(view, { class: className, start, now, latest }) {
+  const moved = isKnown(now) && isKnown(latest);
+  return [
+    isKnown(className) && ["Class ", nameOf(className), moved && ". "],
+    moved && `${figure(now)} when it opened at ${timeOf(start, view.now)}, and now ${figure(latest)}`,
+  ].filter(Boolean);
+}
+
 function findingBanner(view, finding) {
-  const { severity, summary, start, slice_by, slice, feature, suspects } = finding;
+  const { severity, summary, onset, slice_by, slice, feature, suspects } = finding;
   const model = finding.model ?? view.model;
-  const target = isKnown(feature) ? "features" : isKnown(slice) ? "slices" : "headline";
+  const whole = isKnown(finding.class) ? "classes" : "headline";
+  const target = isKnown(feature) ? "features" : isKnown(slice) ? "slices" : whole;
+  const details = detailWords(view, finding);
   const text = finding.kind === "stream" ? summary : linkTo(target, view.link({ model, slice_by, slice }), summary);
   const items = suspects.map((suspect) => html("li", {}, suspectWords(view, model, suspect)));
   return banner(
@@ -47,7 +58,8 @@ function findingBanner(view, finding) {
     keyOf(finding),
     html("b", {}, text),
     ", since ",
-    html("time", { datetime: start, title: start }, timeOf(start, view.now)),
+    html("time", { datetime: onset, title: onset }, timeOf(onset, view.now)),
+    details.length > 0 && html("div", { class: "course" }, details),
     items.length > 0 && html("ol", { class: "suspects", "aria-label": "Suspects" }, items),
   );
 }
@@ -65,6 +77,7 @@ export function learningNotes({ monitor: { learning } }) {
 
 export function closedFindingCard({ monitor, now }) {
   const closed = monitor.findings.filter(({ end }) => end).reverse();
-  const rows = closed.map((one) => row(keyOf(one), timeOf(one.start, now), timeOf(one.end, now), one.summary));
-  return rows.length > 0 && card("closed", "Closed findings", "", table(["Opened", "Closed", "What"], rows));
+  const times = (one) => [one.onset, one.start, one.end].map((time) => timeOf(time, now));
+  const rows = closed.map((one) => row(keyOf(one), ...times(one), one.summary));
+  return rows.length > 0 && card("closed", "Closed findings", "", table(["Began", "Opened", "Closed", "What"], rows));
 }

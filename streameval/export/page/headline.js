@@ -24,7 +24,8 @@ function trendChart(view, trends, headline) {
 
 function reading(view, model, headline) {
   const { value, lower, upper } = view.reading(model, headline);
-  const isAbout = (one) => one.severity === "critical" && one.model === model && one.metric === headline.name;
+  const isAbout = (one) =>
+    one.severity === "critical" && one.model === model && one.metric === headline.name && !isKnown(one.class);
   return html(
     "div",
     { class: `reading model ${view.colour(model)}`, title: model, "data-key": model },
