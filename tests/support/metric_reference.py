@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+import streameval.tasks  # noqa: F401  (some metrics are declared by their task)
 from streameval.core.metrics import DECLARED, WINDOW_LABELS
 
 INTRODUCTION = """# Metric names
