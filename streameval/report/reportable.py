@@ -1,7 +1,7 @@
 """What the report needs of a task."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from streameval.core.metrics import Sample
 from streameval.core.snapshot import Notice
@@ -13,6 +13,7 @@ class Reportable(Limited, Protocol):
     """`tasks/base.py` describes each member."""
 
     headline: list[Sample]
+    duelled: ClassVar[tuple[str, ...]]
 
     def details(self, summary: SeriesSummary) -> dict[str, Any]: ...
 

@@ -15,19 +15,16 @@ from streameval.core.metrics import Figures, Sample
 from streameval.core.snapshot import Interval, ModelReport, WindowReport
 from streameval.core.times import NEVER, Duration, Micros
 from streameval.report.baseline import report_best_cases, report_change
-from streameval.report.compare import Shared, compare_with_champion
+from streameval.report.compare import compare_with_champion, shared_by
 from streameval.report.features import describe_features, report_features
 from streameval.report.notices import notices_of
 from streameval.report.reference import Reference
 from streameval.report.reportable import Reportable
 from streameval.report.series import absent_figures, series_figures
 from streameval.report.slices import describe_slices
-from streameval.stats.duels import duel_sums
 from streameval.stats.evidence import limited_figures
-from streameval.stats.joint import paired_spreads
-from streameval.stats.paired import correlation
 from streameval.stats.profile import Profile
-from streameval.stats.summary import PAIRS, PREDICTIONS, RIVAL, SeriesName, Summary
+from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesName, Summary
 from streameval.timeline.baseline import Span, baseline_of
 from streameval.timeline.features import FeatureIndex
 from streameval.timeline.view import Layer, Sums
@@ -185,7 +182,9 @@ class _Window:
                     notices += notices_of(self._task, counts.named(SeriesName(model)), moment.least)
             except Exception as error:
                 notices.append(absent_figures(error))
-        comparisons = compare_with_champion(profiles, self._config.champion, partial(_shared, counts))
+        comparisons = compare_with_champion(
+            profiles, self._config.champion, partial(shared_by, counts, self._task.duelled)
+        )
         return WindowReport(self.name, samples, models, comparisons, notices)
 
     def _of_model(
@@ -218,14 +217,6 @@ class _Window:
         for metric, own, value, _ in samples:
             if value is not None and math.isfinite(value) and (wanted is None or metric.name in wanted):
                 yield Sample(metric, labels | own if own else labels, value)
-
-
-def _shared(counts: Summary, model: str, champion: str) -> Shared:
-    """Their duels were counted under whichever of the two was not the rival."""
-    both = (counts.named(SeriesName(one, RIVAL, other)) for one, other in ((model, champion), (champion, model)))
-    duels = max(both, key=lambda one: duel_sums(one)[0])
-    sums, pairs = duel_sums(duels), [counts.named(SeriesName(one)).pairs for one in (model, champion)]
-    return Shared(max(int(sums[0]), 0), float(correlation(sums, *pairs)), paired_spreads(duels))
 
 
 def _intervals(profile: Profile) -> dict[str, Interval]:

@@ -24,8 +24,14 @@ def joint_tables(rows: Rows, labels: Array, both: list[tuple[Array, Array]], pro
 
 def paired_spreads(duels: SeriesSummary) -> dict[str, float]:
     """The standard errors of a model's differences from its rival. It has none where the task fills no such table."""
-    table = duels.counts(JOINT)
-    if not len(table.keys):
+    table, squared = duels.counts(JOINT), duels.squared.counts(JOINT)
+    keys, at, squared_at = np.intersect1d(table.keys, squared.keys, assume_unique=True, return_indices=True)
+    weights, squares = table.counts[0, at], squared.counts[0, squared_at]
+    if not (is_held := (weights > 0) & (squares > 0)).any():
         return {}
-    both = np.stack([table.keys >> shift & (2 << BIN_BITS) - 1 for shift in _SHIFTS])
-    return spreads_of_differences(table.keys & 1, both & 1, both >> 1, table.counts[0].clip(0))
+    keys, weights, units = keys[is_held], weights[is_held], squares[is_held] / weights[is_held]
+    if np.ptp(units):  # as in `weights.py`: an imagined heaviest negative, which only the first model flags
+        keys = np.append(keys, 1 << _SHIFTS[0])
+        weights, units = np.append(weights, units.max()), np.append(units, units.max())
+    both = np.stack([keys >> shift & (2 << BIN_BITS) - 1 for shift in _SHIFTS])
+    return spreads_of_differences(keys & 1, both & 1, both >> 1, weights / units, units)

@@ -14,17 +14,33 @@ BIN_BITS = 9
 
 def loss_terms(ours: Array, theirs: Array) -> list[Array]:
     """What `correlation` needs the sums of."""
-    return [np.ones(len(ours)), ours, theirs, ours**2, theirs**2, ours * theirs]
+    is_known = ~(np.isnan(ours) | np.isnan(theirs))
+    ours, theirs = (np.where(is_known, one, 0.0) for one in (ours, theirs))
+    return [is_known * 1.0, ours, theirs, ours**2, theirs**2, ours * theirs]
 
 
-def correlation(sums: Array, our_pairs: Array | int, their_pairs: Array | int) -> Array:
-    """That of two models' mean losses, from the sums of `loss_terms` over the ids that both scored."""
+def mistake_terms(ours: Array, theirs: Array) -> list[Array]:
+    """Those of pairs that hold many decisions. Each model has a row of counts for each kind of mistake.
+
+    A crowded image has more mistakes whatever the model, so the counts themselves would look correlated. These terms
+    take each mistake for a trial, as F1's variance does, and leave of that variance the squares of the differences.
+    """
+    own, other, gaps = (one.sum(axis=0).astype(float) for one in (ours, theirs, np.abs(ours - theirs)))
+    nothing = np.zeros(len(own))
+    return [nothing + 1, nothing, nothing, own, other, (own + other - gaps**2) / 2]
+
+
+def correlation(sums: Array, our_pairs: Array | float, their_pairs: Array | float, weight: Array | float = 1) -> Array:
+    """That of two models' mean losses, from the sums of `loss_terms` over the ids that both scored.
+
+    With weights, the sums and the pairs are those with squared weights, and `weight` is Σw²/Σw.
+    """
     duels, ours, theirs, our_squares, their_squares, products = np.moveaxis(sums, -1, 0)
     with np.errstate(all="ignore"):
         spreads = np.sqrt(our_squares - ours**2 / duels) * np.sqrt(their_squares - theirs**2 / duels)
         shared = np.minimum(2 * duels / np.add(our_pairs, their_pairs), 1)
         found = (products - ours * theirs / duels) / spreads * shared
-    return np.where(np.isfinite(found) & (duels >= _LEAST_DUELS), found, 0).clip(0, _MOST_CORRELATION)
+    return np.where(np.isfinite(found) & (duels >= _LEAST_DUELS * weight**2), found, 0).clip(0, _MOST_CORRELATION)
 
 
 def score_bins(scores: Array, probability: bool) -> Array:
@@ -39,12 +55,12 @@ def score_bins(scores: Array, probability: bool) -> Array:
     return signed
 
 
-def spreads_of_differences(labels: Array, sides: Array, bins: Array, counts: Array) -> dict[str, float]:
+def spreads_of_differences(labels: Array, sides: Array, bins: Array, counts: Array, units: Array) -> dict[str, float]:
     """The standard error of the difference in each figure of two binary models, by a seeded bootstrap of the cells.
 
-    `sides` and `bins` have a row for each model.
+    `sides` and `bins` have a row for each model. A cell is worth `counts` pairs that each weigh its `units`.
     """
-    weights = np.random.default_rng(0).poisson(counts, (_RESAMPLES, len(counts))).astype(float)
+    weights = np.random.default_rng(0).poisson(counts, (_RESAMPLES, len(counts))) * units
     with np.errstate(all="ignore"):
         ours, theirs = (_figures(labels, *one, weights) for one in zip(sides, bins, strict=True))
         spreads = {name: float(np.std(ours[name] - theirs[name])) for name in ours}

@@ -27,11 +27,14 @@ _ENOUGH_SEEN = 100
 def weighted_tables(summarise: Callable[[Rows], Tables], rows: Rows) -> Tables:
     """The tables, their twins with squared weights, and the count of the weights themselves."""
     sizes = np.abs(rows.weights)
-    squared = summarise(replace(rows, weights=rows.weights * sizes))
     doublings = np.log2(sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     bins = (np.ceil(doublings * WEIGHT_BINS_A_DOUBLING).astype(np.int64) + BIN_OF_ONE) * (sizes > 0)
-    twins: Tables = {replace(handle, name=handle.name + SQUARED): table for handle, table in squared.items()}
-    return {WEIGHTS: rows.unweighted.count(bins)} | summarise(rows) | twins
+    return {WEIGHTS: rows.unweighted.count(bins)} | summarise(rows) | squared_tables(summarise, rows)
+
+
+def squared_tables(summarise: Callable[[Rows], Tables], rows: Rows) -> Tables:
+    squared = summarise(replace(rows, weights=rows.weights * np.abs(rows.weights)))
+    return {replace(handle, name=handle.name + SQUARED): table for handle, table in squared.items()}
 
 
 def effective_trials(outcomes: Outcomes, squares: Outcomes, largest: Any) -> Array:

@@ -17,7 +17,6 @@ from streameval.core.mistakes import Mistakes
 from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, names_meant_by
 from streameval.judge.signals import Signal
-from streameval.stats.duels import duel_tables
 from streameval.stats.evidence import Evidence
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
@@ -56,6 +55,8 @@ class Task(ABC, Generic[ConfigT]):
     """What the judge watches for drops. Of equally sure ones, a finding names the first."""
     overall_signals: Sequence[Signal]
     """Those on which it compares two models."""
+    duelled: ClassVar[tuple[str, ...]] = ("f1",)
+    """The metrics that are compared pair by pair. The judge's tallies have the sums of the first."""
     tallied_means: ClassVar[tuple[str, ...]] = ()
     """The names in its profile's `shares` that `tally` keeps as means, by slot."""
     tallies_records_as_a_class: ClassVar[bool] = False
@@ -102,9 +103,9 @@ class Task(ABC, Generic[ConfigT]):
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         """The tables must include PAIRS, whose first row sums to the weight of the pairs."""
 
+    @abstractmethod
     def summarise_duels(self, rows: Rows, duels: Duels) -> Tables:
-        """A task with no loss for a pair counts only the ids."""
-        return duel_tables(rows, np.zeros(len(duels)), np.zeros(len(duels)))
+        """Both models' losses for each of `duelled`; see `stats/duels.py`."""
 
     @abstractmethod
     def figures(self, summary: Summary, series: Array) -> Iterable[Figures]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import Meta, field
 
 from streameval.core.arrays import Array, ranks_in_runs, starts_of
-from streameval.core.batches import Pairs, Predictions
+from streameval.core.batches import Duels, Pairs, Predictions
 from streameval.core.columns import Column, from_bytes, lengths_of, unpack
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import Rejection
@@ -21,6 +21,7 @@ from streameval.decode.extracted import as_column
 from streameval.decode.ids import plain_names, with_plain_uuids
 from streameval.join.hashing import hash_ids
 from streameval.judge.signals import mean_signal
+from streameval.stats.duels import duel_tables
 from streameval.stats.means import MEANS, means_of_each, means_table, read_mean, tally_means
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
@@ -67,7 +68,7 @@ class RankedLists(Task[RankingConfig]):
     label_field = "relevant"
     label_kind = "structure"
     labels_add_up = reads_structures = True
-    floors = tuple(metric.name for metric in _METRICS)
+    floors = duelled = tuple(metric.name for metric in _METRICS)
     signals = overall_signals = tuple(mean_signal(metric.name, slot) for slot, metric in enumerate(_WATCHED))
     kinds_of_mistake = ("missed", "nothing_relevant")
     tallied_means = tuple(metric.name for metric in _WATCHED)
@@ -103,6 +104,12 @@ class RankedLists(Task[RankingConfig]):
         lists = _Graded(pairs, max(self.config.k))
         by_key = {_key(metric, k): values for k in self.config.k for metric, values in lists.figures(k).items()}
         return {PAIRS: rows.count(), MEANS: means_table(rows, by_key)}
+
+    def summarise_duels(self, rows: Rows, duels: Duels) -> Tables:
+        k = self.config.k[0]
+        ours, theirs = (_Graded(pairs, k).figures(k) for pairs in (duels, duels.of_rivals))
+        first, *further = ((ours[metric], theirs[metric]) for metric in _METRICS)
+        return duel_tables(rows, *first, *further)
 
     def figures(self, summary: Summary, series: Array) -> Iterator[Figures]:
         wanted = [(metric, k) for k in dict.fromkeys(self.config.k) for metric in _METRICS]

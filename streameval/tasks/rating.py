@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import Meta, field
 
 from streameval.core.arrays import Array
-from streameval.core.batches import Pairs, Predictions
+from streameval.core.batches import Duels, Pairs, Predictions
 from streameval.core.columns import Column, items_of, read_distinct
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import Rejection
@@ -17,6 +17,7 @@ from streameval.core.metrics import Figures, Group, Sample
 from streameval.core.mistakes import Mistakes
 from streameval.core.values import Kind, number
 from streameval.judge.signals import mean_signal
+from streameval.stats.duels import duel_tables
 from streameval.stats.means import MEANS, means_of_each, means_table, read_mean, tally_means
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
@@ -75,7 +76,7 @@ class Rating(Task[RatingConfig]):
     prediction_fields: ClassVar[dict[str, Kind]] = {}
     label_kind = "number"
     keeps_given = True
-    floors = tallied_means = (MEAN_RATING.name,)
+    floors = duelled = tallied_means = (MEAN_RATING.name,)
     kinds_of_mistake = ("low_rating",)
 
     def __init__(self, config: RatingConfig, classes: Classes) -> None:
@@ -113,6 +114,10 @@ class Rating(Task[RatingConfig]):
 
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         return {PAIRS: rows.count(), MEANS: means_table(rows, {0: self._shares(pairs)})}
+
+    def summarise_duels(self, rows: Rows, duels: Duels) -> Tables:
+        """An id has one mark, so two models differ only on the ids that they do not share."""
+        return duel_tables(rows, self._shares(duels), self._shares(duels))
 
     def figures(self, summary: Summary, series: Array) -> Iterator[Figures]:
         (shares,) = means_of_each(Selection(summary, series), [0])

@@ -82,6 +82,7 @@ class Regression(Task[MonitorConfig]):
     ceilings = ("mean_absolute_error", "mean_squared_error", "root_mean_squared_error", "mean_error", "cosine_distance")
     signals = (watch.ERROR, watch.SCALED_ERROR)
     overall_signals = (watch.ERROR,)
+    duelled = ("mean_absolute_error",)
     kinds_of_mistake = ("over", "under")
 
     def __init__(self, config: MonitorConfig, classes: Classes) -> None:

@@ -14,7 +14,7 @@ from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection, as_rejection
 from streameval.core.messages import BATCH_BYTES
 from streameval.core.times import END, TICK
-from streameval.stats.duels import duel_tables
+from streameval.stats.duels import weighted_duel_tables
 from streameval.stats.rows import Rows
 from streameval.stats.summary import AGE, PREDICTIONS, RIVAL, Summary
 from streameval.stats.tables import Tables
@@ -183,9 +183,9 @@ class Summariser:
         return weighted_tables(lambda weighted: self._task.summarise_pairs(weighted, pairs), rows)
 
     def _duel_tables(self, rows: Rows, duels: Duels) -> Tables:
-        if self._config.has_weights:  # the sums of losses take no weights, so only the ids are counted
-            return duel_tables(rows, np.zeros(len(rows)), np.zeros(len(rows)))
-        return self._task.summarise_duels(rows, duels)
+        if not self._config.has_weights:
+            return self._task.summarise_duels(rows, duels)
+        return weighted_duel_tables(lambda weighted: self._task.summarise_duels(weighted, duels), rows, duels.weight)
 
 
 class _Counting:

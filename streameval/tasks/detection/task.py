@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from streameval.core import metrics as m
 from streameval.core.arrays import Array
-from streameval.core.batches import Pairs, Predictions
+from streameval.core.batches import Duels, Pairs, Predictions
 from streameval.core.columns import Column
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Figures, Sample
@@ -21,10 +21,12 @@ from streameval.judge import signals as watch
 from streameval.stats import tally
 from streameval.stats.box_precision import COCO_RECALLS, VOC_2007_RECALLS, box_average_precisions
 from streameval.stats.confusion import ratio
+from streameval.stats.duels import tables_of_terms
 from streameval.stats.evidence import Evidence, among, worth
 from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.intervals import Bounds, Share, mean_of_shares
 from streameval.stats.limbs import remainder
+from streameval.stats.paired import mistake_terms
 from streameval.stats.profile import COMPARED_RECALLS, ByClass, Profile
 from streameval.stats.ranking import Bounded, Ranking
 from streameval.stats.rows import Rows
@@ -100,6 +102,10 @@ class Detection(Task[DetectionConfig]):
         capacities = (capacity, min(capacity, self.config.slice_buckets))
         matchings = (Matching(rows.take(part), pairs.take(part), self.config, self.classes) for part in in_parts(pairs))
         return merged_tables(one.tables(capacities) for one in matchings)
+
+    def summarise_duels(self, rows: Rows, duels: Duels) -> Tables:
+        ours, theirs = (np.array([*self.mistakes(pairs).sizes.values()]) for pairs in (duels, duels.of_rivals))
+        return tables_of_terms(rows, mistake_terms(ours, theirs))
 
     def figures(self, summary: Summary, series: Array) -> Iterator[Figures]:
         return figures_of_each(self._report_any_series, summary, series)
