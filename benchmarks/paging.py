@@ -80,7 +80,7 @@ def of_one_stream(kind: str, seed: int, days: int = _DAYS) -> Figures:
     )
     yield "False pages", len(_after(findings, _FIRST_COUNTED_DAY, "drop"))
     yield "False pages, regression", len(_after(regression.play(traffic, days), _FIRST_COUNTED_DAY, "drop"))
-    for warning in ("slice_drop", "prediction_drift", "stream"):
+    for warning in ("slice_drop", "miscalibrated", "prediction_drift", "stream"):
         yield f"False `{warning}`", len(_after(findings, _FIRST_COUNTED_DAY, warning))
 
 

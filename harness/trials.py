@@ -16,7 +16,8 @@ from streameval.core.times import SECOND, TICK, Micros
 from streameval.judge.judge import Judge, Judged
 from streameval.judge.tallying import Tally, tallies_summary
 from streameval.stats import tally
-from streameval.stats.summary import SeriesName
+from streameval.stats.calibration import bin_of
+from streameval.stats.summary import CALIBRATION, SeriesName
 from streameval.store import formats
 from streameval.store.store import Store
 from streameval.tasks import make_task
@@ -61,8 +62,9 @@ class Trial:
         other = copy.copy(self)
         other._bench = self._bench.branch()
         if not has_slices:
-            other._regions, judge = [], other._bench.judge
-            judge._pasts = {name: past for name, past in judge._pasts.items() if not name.slice_by}
+            other._regions, pasts = [], other._bench.judge._pasts
+            for name in [name for name in pasts if name.is_slice]:
+                del pasts[name]
         return other
 
     def play(self, traffic: Traffic, stop_day: int) -> list[Finding]:
@@ -74,6 +76,8 @@ class Trial:
             if len(day.time):
                 self._bench.add(list(self._tallies(day, day.time, self._of_predictions(day))))
                 self._bench.add(list(self._tallies(day, day.label_time, self._of_pairs(day))))
+                of_calibration = self._tallies(day, day.label_time, self._of_calibration(day), CALIBRATION)
+                self._bench.add(list(of_calibration))
             self.day += 1
             self._bench.judge_to((START + self.day * DAY) * SECOND)
         return self._bench.judge.findings()
@@ -106,22 +110,29 @@ class Trial:
             (np.where(day.label, tally.POSITIVES.start, tally.NEGATIVES.start) + tally.rank_bins(day.score, True), 1.0),
         ]
 
-    def _tallies(self, day: Traffic, times: Array, terms: Terms) -> Iterator[Tally]:
+    def _of_calibration(self, day: Traffic) -> Terms:
+        if self._task == "regression":
+            errors = day.value - day.truth
+            return [(tally.PAIRS, 1.0), (tally.ERRORS, errors), (tally.ERROR_SQUARES, errors**2)]
+        sums = ((tally.BIN_SIZES, 1.0), (tally.BIN_OUTCOMES, day.label), (tally.BIN_SCORES, day.score))
+        return [(tally.PAIRS, 1.0), *((columns.start + bin_of(day.score), values) for columns, values in sums)]
+
+    def _tallies(self, day: Traffic, times: Array, terms: Terms, slice_by: str = "") -> Iterator[Tally]:
+        """With `slice_by`, they are of that part of each model."""
+        names = [] if slice_by else self._regions
         ticks = ((START + times) * SECOND // TICK).astype(int)
         first = int(ticks.min())
-        shape = (2, max(len(self._regions), 1), int(np.ptp(ticks)) + 1, tally.WIDTH)
-        regions = day.region if self._regions else 0
+        shape = (2, max(len(names), 1), int(np.ptp(ticks)) + 1, tally.WIDTH)
+        regions = day.region if names else 0
         cells = ((day.is_new_model * shape[1] + regions) * shape[2] + ticks - first) * tally.WIDTH
         sums = np.zeros(shape)
         for columns, values in terms:
             np.add.at(sums.reshape(-1), cells + columns, np.asarray(values, float))
-        for series, rows in self._series(sums):
+        for series, rows in self._series(sums, slice_by, names):
             for at in np.flatnonzero(rows[:, tally.PAIRS] + rows[:, tally.PREDICTIONS]).tolist():
                 yield series, (first + at) * TICK, (first + at + 1) * TICK, rows[at]
 
-    def _series(self, sums: Array) -> Iterator[tuple[SeriesName, Array]]:
+    def _series(self, sums: Array, slice_by: str, names: list[str]) -> Iterator[tuple[SeriesName, Array]]:
         for model, own in zip(("v1", "v2"), sums, strict=True):
-            yield SeriesName(model), own.sum(axis=0)
-            yield from (
-                (SeriesName(model, "region", name), rows) for name, rows in zip(self._regions, own, strict=False)
-            )
+            yield SeriesName(model, slice_by), own.sum(axis=0)
+            yield from ((SeriesName(model, "region", name), rows) for name, rows in zip(names, own, strict=False))

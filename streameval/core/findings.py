@@ -1,6 +1,6 @@
 """A finding is one thing that is wrong, from its start to its end."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -22,6 +22,16 @@ _CRITICAL = ("drop", "past_limit", "challenger_worse")
 
 Suspect = dict[str, str | float | None]
 """A slice that explains a fall, a change of mix, a feature that broke, or a model that appeared."""
+
+
+class SmallestDrop(NamedTuple):
+    """What a model's stream can show in a day and in a week, in the units of `least_drop`."""
+
+    model: str
+    metric: str
+    day: float
+    week: float
+    summary: str
 
 
 class Finding(Struct, frozen=True, kw_only=True):

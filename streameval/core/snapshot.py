@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import rejected_subject
-from streameval.core.findings import Finding
+from streameval.core.findings import Finding, SmallestDrop
 from streameval.core.metrics import Sample
 from streameval.core.times import HOUR, NEVER, Micros
 
@@ -108,6 +108,7 @@ class Snapshot:
     """Open and recent, in the order in which they opened."""
     caveats: Sequence[str]
     """What the judge cannot yet see."""
+    smallest_drops: Sequence[SmallestDrop]
     history: Callable[[HistoryQuery], list[Point]]
     kinds_of_mistake: tuple[str, ...]
     examples: Callable[[ExampleQuery], pa.Table | None]

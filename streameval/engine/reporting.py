@@ -72,11 +72,13 @@ class Reporting:
         notices = [*notices, *gather_notices(config, windows, moment.series, least), *self._of_limits(timeline.now)]
         overflows = {**state.series.overflows(), "max_classes": state.classes.overflows}
         overflows |= {"max_features": state.features.overflows} if config.features else {}
-        findings, caveats = (judge.findings(), judge.caveats()) if judge else ((), ())
+        findings, caveats, smallest = (
+            (judge.findings(), judge.caveats(), judge.smallest_drops()) if judge else ((), (), ())
+        )
         stream = report_stream(config, state.counters, overflows, state.clock.last_arrival, state.now)
         stream += [*report_findings(config.name, findings), *self._of_memories(timeline, is_of_old_settings)]
         history = partial(self.history.points, timeline.view(), _layers_by_time(state.layers))
-        figures = (task.headline, windows, stream, rejections, notices, findings, caveats, history)
+        figures = (task.headline, windows, stream, rejections, notices, findings, caveats, smallest, history)
         return Snapshot(config, state.now, *figures, task.kinds_of_mistake, examples)
 
     def _of_memories(self, timeline: Timeline, is_of_old_settings: bool) -> Iterator[Sample]:

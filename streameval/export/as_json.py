@@ -43,6 +43,7 @@ def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, An
         "warnings": [notice.text for notice in snapshot.notices],
         "findings": findings_json(snapshot),
         "learning": list(snapshot.caveats),
+        "smallest_drops": [one._asdict() for one in snapshot.smallest_drops],
     }
     if with_details:
         document |= {"details": details_json(snapshot), "features": parts_json(snapshot, "features")}

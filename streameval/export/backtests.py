@@ -32,7 +32,7 @@ def as_tables(backtest: Backtest) -> Iterator[RenderableType]:
     counts = Counter(finding.severity for finding in findings)
     span = f" from {iso(backtest.start)} to {iso(snapshot.time)}" if backtest.start <= snapshot.time else ""
     total = plain(f"{snapshot.monitor}: {counts['critical']} page(s) and {counts['warning']} warning(s){span}.", "bold")
-    yield Group(total, *map(plain, snapshot.caveats))
+    yield Group(total, *map(plain, snapshot.caveats), *(plain(one.summary) for one in snapshot.smallest_drops))
 
 
 def _in_two_cells(row: dict[str, str]) -> tuple[list[str], list[str]]:
@@ -46,7 +46,8 @@ def as_json(backtest: Backtest) -> bytes:
     snapshot = backtest.snapshot
     findings = [{"monitor": snapshot.monitor} | finding_json(finding) for finding in snapshot.findings]
     document = {"findings": findings, "history": history_json(backtest.history)}
-    return msgspec.json.encode(document | {"learning": snapshot.caveats}) + b"\n"
+    limits = {"learning": snapshot.caveats, "smallest_drops": [one._asdict() for one in snapshot.smallest_drops]}
+    return msgspec.json.encode(document | limits) + b"\n"
 
 
 def as_csv(backtest: Backtest) -> bytes:

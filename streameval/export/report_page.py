@@ -37,6 +37,7 @@ def report_page(backtest: Backtest) -> bytes:
         f"<h1>Backtest of {escape(snapshot.monitor)}</h1>",
         f"<p><b>{pages} page(s)</b> and {len(findings) - pages} warning(s), up to {iso(max(snapshot.time, 0))}.</p>",
         *(f'<p class="note">{escape(caveat)}</p>' for caveat in snapshot.caveats),
+        *(f'<p class="note">{escape(one.summary)}</p>' for one in snapshot.smallest_drops),
         *_table(findings),
         "<p>"
         + " ".join(f'<span class="key series-{at}">{escape(one)}</span>' for at, one in enumerate(models))

@@ -43,6 +43,8 @@ class Case(Struct):
     """The tally that it was held against, if no day had been learnt."""
     is_accepted: bool = False
     """Whether `baseline_since` has since made its days fit to learn."""
+    lead: int = 0
+    """By how many ticks it was seen before its pairs settle; see `ages.py`."""
 
     @property
     def is_fault(self) -> bool:
@@ -74,9 +76,9 @@ class Book:
         return [case for subject in self._by_subject if (case := self.open_case(subject))]
 
     def closed_at(self, subject: Subject) -> int | None:
-        """The tick at which its last finding closed."""
-        ends = [case.finding.end for case in self.cases_of(subject) if case.finding.end]
-        return int(max(ends) // TICK) if ends else None
+        """The tick at which its last finding closed, for pairs that have settled."""
+        ends = (int(case.finding.end // TICK) + case.lead for case in self.cases_of(subject) if case.finding.end)
+        return max(ends, default=None)
 
     def open(self, case: Case) -> None:
         self.cases.append(case)

@@ -1,27 +1,44 @@
 """What a series is held against: its own past, a reference, or a rival model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from streameval.core.arrays import Array
-from streameval.judge.book import Book, Subject
+from streameval.judge.book import QUALITY, Book, Subject
+from streameval.judge.bursts import without_bursts
 from streameval.judge.learning import LEAST_BAR
-from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR, Past, Stretch, Usual
-from streameval.judge.signals import Readings, Signal, read_each
+from streameval.judge.like_days import LikeDays
+from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR, Past, Stretch, Usual, start_of_stretch
+from streameval.judge.signals import Readings, Signal, read, read_each
 from streameval.judge.suspects import Blame, Sides, blame
 from streameval.judge.totals import Totals
-from streameval.judge.watch import Spans
 from streameval.stats import tally
 from streameval.stats.paired import correlation
-from streameval.stats.summary import FEATURE, SeriesName
+from streameval.stats.summary import SeriesName
 
 _SHARED = 1.5
 """A slice merely shares in its model's fall unless its own is over this many times as large."""
 _Z_BEYOND_LEAST = 2.5
 """A rival must be surely better, and this many standard errors better than by `least_drop`."""
+_MOVES = TICKS_AN_HOUR * np.array([(-2, -2), (-1, -1), (1, 1), (2, 2), (-2, 2), (-2, 0), (0, 2)])
+"""Of a span's start and end. A job that runs early or late may also fall into one day twice."""
+_SHARP, _LEFT_WITHOUT_BURSTS = 6.0, 0.85
+_USUAL_WANDER = 3.0
+"""What healthy days are taken to differ by at the usual volume, in variances of chance, once that volume has grown."""
+
+
+class Spans(NamedTuple):
+    """Each runs from its start up to its end. Both have the axes horizon and tick."""
+
+    starts: Array
+    ends: Array
+    ticks: Array
+    """Those at which the spans are judged."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +54,10 @@ class Evidence:
         return (int(self.ends[0]) - 1) // TICKS_A_DAY
 
     def stretch(self, series: SeriesName) -> Stretch:
-        return Stretch(self.pasts[series], int(self.ends[0]) - TICKS_A_DAY, int(self.ends[-1]))
+        return Stretch(self.pasts[series], start_of_stretch(int(self.ends[0])), int(self.ends[-1]))
 
     def slices_of(self, model: str) -> list[SeriesName]:
-        return [one for one in self.pasts if one.model == model and one.slice_by not in ("", FEATURE)]
+        return [one for one in self.pasts if one.model == model and one.is_slice]
 
 
 @dataclass
@@ -54,12 +71,32 @@ class AgainstPast:
     reference: Array | None = None
     """It takes the place of the past."""
     of_model: "AgainstPast | None" = None
-    """For a slice, the same comparison of its whole model."""
+    """For a slice or a class, the same comparison of its whole model."""
     rival: str | None = field(default=None, init=False)
-    _overall: dict[bytes, Readings] = field(default_factory=dict, init=False)
+    _overall: dict[object, Readings] = field(default_factory=dict, init=False)
 
     def measure(self, spans: Spans) -> Readings:
         return measure_together([self], [spans])[0]
+
+    def measure_days(self, firsts: Array, ticks: Array) -> Readings:
+        """From each of those days until the midnight in `ticks`, against the days before it."""
+        if (key := (firsts.tobytes(), ticks.tobytes())) not in self._overall:
+            now = np.stack([self.stretch.between(first * TICKS_A_DAY, int(ticks[0])) for first in firsts.tolist()])
+            case = self.evidence.book.open_case(self.subject)
+            kept = np.array(case.baseline) if case and case.baseline else self.reference
+            if self.like_days:
+                readings = self.like_days.compare(now, firsts, self.evidence.today, kept)
+            else:
+                readings = read(self.signals, now, 0 * now if kept is None else kept)
+            self._overall[key] = (
+                _beyond(readings, self.of_model.measure_days(firsts, ticks)) if self.of_model else readings
+            )
+        return self._overall[key]
+
+    @cached_property
+    def like_days(self) -> LikeDays | None:
+        usual = self.usual
+        return LikeDays(self.signals, self.stretch.past, usual.days, usual.days_off) if usual else None
 
     def overall(self, spans: Spans) -> Readings:
         """Against all hours of its past alike. It is kept, since most slices ask for the same spans."""
@@ -77,6 +114,35 @@ class AgainstPast:
             return [self._all_before(spans)]
         around = self.usual.around(spans.starts, spans.ends)
         return [around, self.usual.within(spans.starts, spans.ends)] if self.usual.has_hours else [around]
+
+    def is_excused(self, spans: Spans, readings: Readings, bars: Array) -> Array:
+        """For a flat list of spans: whether larger labels, growth, a burst or a moved habit explain each gap."""
+        is_excused = np.zeros(readings.z.shape, bool)
+        for at, signal in enumerate(self.signals):
+            if signal.unless and self.usual and self.reference is None and not self.of_model:
+                other = replace(self, signals=[signal.unless]).measure(spans).effect[0]
+                is_excused[at] = ((1 + other) ** 2 < 1 + readings.effect[at]) & (
+                    spans.ends - spans.starts < TICKS_A_DAY
+                )
+        if self.subject.watch == QUALITY and self.like_days:
+            growth = self.like_days.growth(self.stretch.totals(spans.ends - TICKS_A_DAY, spans.ends)[tally.PAIRS])
+            wander = _USUAL_WANDER * (spans.ends - spans.starts) / TICKS_A_DAY
+            is_excused |= readings.z < bars * np.sqrt((1 + wander * growth) / (1 + wander))
+        if self.subject.watch == QUALITY and (rest := without_bursts(self.stretch, self.usual)):
+            is_excused |= replace(self, stretch=rest).measure(spans).z < _LEFT_WITHOUT_BURSTS * bars
+        if self.usual and self.reference is None and self.has_sharp_habits:
+            other_hours = self.usual.around(spans.starts + _MOVES[:, :1], spans.ends + _MOVES[:, 1:])
+            (moved,) = read_each(self.signals, [(self.stretch.totals(spans.starts, spans.ends), other_hours)])
+            is_excused |= ((moved.effect < readings.effect / 2) & (moved.z < bars)).any(axis=1, keepdims=True)
+        return is_excused
+
+    @cached_property
+    def has_sharp_habits(self) -> bool:
+        if not (self.usual and self.usual.has_hours):
+            return False
+        hours = self.evidence.today * TICKS_A_DAY + TICKS_AN_HOUR * np.arange(24)
+        sides = self.usual.around(hours, hours + 1), self.usual.around(hours - 1, hours)
+        return bool(np.abs(read_each(self.signals, [sides])[0].z).max() > _SHARP)
 
     def baseline_to_keep(self, onset: int) -> list[float] | None:
         if self.usual or self.reference is not None:
@@ -99,14 +165,14 @@ class AgainstPast:
 
     def _retired(self) -> Array:
         """The total of its own ticks before the stretch."""
-        past = self.evidence.pasts[self.subject.series]
+        past = self.stretch.past
         total: Array = past.total([day for day in past.days if day >= past.first_tick // TICKS_A_DAY]).sum(axis=0)
         return total
 
     def _sides(self, series: SeriesName, onset: int, end: int) -> Sides:
         """Before are the model's learnt days, or else all. Days that it inherited have their slices under its elder."""
         pasts, stretch = self.evidence.pasts, self.evidence.stretch(series)
-        learnt = self.usual.days if self.usual else []
+        learnt = [day for day in self.usual.days if day < onset // TICKS_A_DAY] if self.usual else []
         past, model = pasts[series], pasts[self.subject.series]
         before = past.total(past.days.keys() & (learnt or past.days)).sum(axis=0)
         if model.heir_of and series.slice_by and (elder := pasts.get(series._replace(model=model.heir_of))):
@@ -148,18 +214,29 @@ class AgainstRival:
     """Two models at one time meet the same habits, so no bar need be learnt."""
 
     def __init__(
-        self, evidence: Evidence, model: str, rival: str, signals: Sequence[Signal], stretch: Stretch, least: float
+        self, evidence: Evidence, series: SeriesName, rival: str, signals: Sequence[Signal], least: float
     ) -> None:
-        self.signals, self.stretch, self.rival = signals, stretch, rival
-        self._evidence, self._model, self._least = evidence, model, least
-        self._theirs = evidence.stretch(SeriesName(rival))
+        self.signals, self.stretch, self.rival = signals, evidence.stretch(series), rival
+        self._evidence, self._model, self._least = evidence, series.model, least
+        self._theirs = evidence.stretch(series._replace(model=rival))
 
     def measure(self, spans: Spans) -> Readings:
-        ours, theirs = (one.totals(spans.starts, spans.ends) for one in (self.stretch, self._theirs))
+        return self._compare(*(one.totals(spans.starts, spans.ends) for one in (self.stretch, self._theirs)))
+
+    def measure_days(self, firsts: Array, ticks: Array) -> Readings:
+        """Only the days on which both had pairs, since others may have been easier or harder."""
+        days = range(int(firsts.min()), int(ticks[0]) // TICKS_A_DAY)
+        both = np.array([[one.day(day) for day in days] for one in (self.stretch, self._theirs)])
+        is_counted = (np.array(days) >= firsts[:, None]) & (both[..., tally.PAIRS] > 0).all(axis=0)
+        return self._compare(*(Totals.of(is_counted @ own, 1) for own in both))
+
+    def _compare(self, ours: Totals, theirs: Totals) -> Readings:
         (readings,) = read_each(self.signals, [(ours, theirs)])
         # The losses of the ids that both scored rise and fall together, so their difference is surer.
-        alike = correlation(np.moveaxis(ours[tally.DUELS], 0, -1), ours[tally.PAIRS], theirs[tally.PAIRS])
-        z = readings.z / np.stack([np.sqrt(1 - alike * (one.metric != "roc_auc")) for one in self.signals])
+        half = ours.width - tally.WIDTH  # with weights, the sums of the squared ones
+        sums, pairs = np.moveaxis(ours[np.r_[tally.DUELS] + half], 0, -1), half + tally.PAIRS
+        alike = correlation(sums, ours[pairs], theirs[pairs], ours[pairs] / ours[tally.PAIRS].clip(1e-300))
+        z = readings.z / np.stack([np.sqrt(1 - alike * one.is_duelled) for one in self.signals])
         z_beyond_least = z * (1 - self._least / np.maximum(readings.effect, self._least + 1e-12))
         return readings._replace(z=np.minimum(z, z_beyond_least + LEAST_BAR - _Z_BEYOND_LEAST))
 
@@ -180,3 +257,6 @@ class AgainstRival:
         if theirs not in self._evidence.pasts:
             return Sides(ours, np.zeros_like(ours))
         return Sides(ours, self._evidence.stretch(theirs).between(onset, end))
+
+
+Comparison = AgainstPast | AgainstRival

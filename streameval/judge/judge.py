@@ -5,8 +5,8 @@ It looks only at what lies before the tick, so its findings do not depend on how
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
 from typing import Protocol
 
 import msgspec
@@ -14,37 +14,34 @@ import numpy as np
 
 from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
-from streameval.core.findings import Finding
+from streameval.core.findings import Finding, SmallestDrop
 from streameval.core.snapshot import Notice
 from streameval.core.times import DAY, END, NEVER, SECOND, TICK, Micros
 from streameval.judge import wording
-from streameval.judge.book import PREDICTIONS, QUALITY, RIVAL, WATCHES, Book, Case
+from streameval.judge.ages import age_series, ages_of, at_every_age
+from streameval.judge.book import PREDICTIONS, QUALITY, RIVAL, WATCHES, Book, Case, subject_of
 from streameval.judge.comparisons import Evidence
 from streameval.judge.features import Norms
-from streameval.judge.learning import LASTING, LEAST_DAYS, first_day_needed, known_peaks, learnt_days
+from streameval.judge.learning import LEAST_DAYS, first_day_needed, known_peaks
 from streameval.judge.limits import Limits
-from streameval.judge.past import DAYS_LEARNT, TICKS_A_DAY, TICKS_AN_HOUR, Past
+from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR, start_of_stretch
 from streameval.judge.quality import ModelJudge, Standards
 from streameval.judge.reading import PastReader
+from streameval.judge.roster import Roster
 from streameval.judge.signals import Signal
 from streameval.judge.streams import Streams
 from streameval.judge.suspects import with_coincidences
 from streameval.judge.tallying import Tallying, tallied
-from streameval.stats import summary as series
 from streameval.stats import tally
 from streameval.stats.evidence import Limited
 from streameval.stats.profile import Profile
-from streameval.stats.summary import FEATURE, OTHER, SeriesName, Summary
+from streameval.stats.summary import AGE, CALIBRATION, CLASS, FEATURE, SeriesName, Summary
 from streameval.store import formats
 from streameval.timeline.baseline import Span
 from streameval.timeline.tiers import Grid
-from streameval.timeline.view import TALLIES, Layer, View
+from streameval.timeline.view import TALLIES, Layer, Sums, View
 
-MOST_SLICES = 300
-"""Each takes up to 0.4 MB."""
-_HOURS = 24
 _TICKS_OF_LIMITS = 6 * TICKS_AN_HOUR
-_DAYS_IN_DOUBT = LASTING // TICKS_A_DAY + 2
 _SETTLING: Micros = 15 * SECOND
 """A tick is judged this long after its end, for the records that are still on their way."""
 _KEYS_THAT_KEEP_THE_LEARNING = {"label_wait", "window_by", "max_classes", "amounts", "slices"}
@@ -55,6 +52,7 @@ class Judged(Tallying, Limited, tally.Tallied, Protocol):
 
     signals: Sequence[Signal]
     overall_signals: Sequence[Signal]
+    calibration_signals: Sequence[Signal]
 
 
 class References(Protocol):
@@ -76,33 +74,35 @@ class Judge:
             return tally.tally_of_profile(profile, task) if profile else None
 
         self._config, self._task, self._kept_for, stored = config, task, findings_kept_for, stored or formats.Judge()
-        self._standards = Standards(config, task.signals, task.overall_signals, reference_of)
         self._book = Book(msgspec.convert(stored.cases, list[Case], from_attributes=True))
         self._streams, self._limits = Streams.restored(config, self._book, stored), Limits(config, task, self._book)
+        signals = task.signals, task.overall_signals, task.calibration_signals
+        self._standards = Standards(config, *signals, reference_of, self._streams.silences)
         self.norms, self._reader = Norms(self._book), PastReader()
-        self._pasts = {SeriesName(*one.series): _past_of(one) for one in stored.watched}
+        self._pasts = Roster(config, stored.watched, len(task.signals))
         self._judged_to, self._learning_since = stored.judged_to, stored.learning_since
-        self._has_too_many_slices = False
+        self._ages_since = stored.ages_since
+        """Predictions before this tick have no tallies at the younger ages, so their labels must have none."""
+        self._smallest_drops: dict[str, Callable[[], SmallestDrop | None]] = {}
         self._findings: list[Finding] | None = None
         self.is_changed = False
 
     def stored(self) -> formats.Judge:
         self.is_changed, streams = False, self._streams
-        watched = [
-            formats.Watched(name, past.first_tick, past.last_tick, past.heir_of, past.inherited, past.peaks)
-            for name, past in self._pasts.items()
-        ]
         cases = msgspec.convert(self._book.cases, list[formats.Case], from_attributes=True)
         of_streams = dict(streams.counts), streams.last_seen, streams.gaps, streams.source_ticks
-        return formats.Judge(self._judged_to, self._learning_since, watched, cases, *of_streams)
+        of_ages = [one[:] for one in streams.silences.ended], self._ages_since
+        return formats.Judge(self._judged_to, self._learning_since, self._pasts.stored(), cases, *of_streams, *of_ages)
 
     def follow_config(self, now: Micros, features: Collection[str]) -> None:
         """At a start, close the findings about what is no longer watched."""
+        if now > NEVER and not any(name.slice_by == AGE for name in self._pasts):
+            self._ages_since = int(now // TICK) + 1
         if self._judged_to is None:
             if now > NEVER and not self._pasts:  # so that a correction takes back nothing that it lacks
                 self._learning_since = int(now // TICK) + 1
         else:
-            time, known = self._judged_to * TICK, ("", FEATURE, "source", *self._config.slices)
+            time, known = self._judged_to * TICK, ("", FEATURE, CLASS, CALIBRATION, "source", *self._config.slices)
             self._limits.close_removed(time)
             self._book.close_all(lambda one: one.slice_by not in known, time)
             self._book.close_all(lambda one: one.slice_by == FEATURE and one.slice not in features, time)
@@ -110,6 +110,7 @@ class Judge:
 
     def follow_recount(self, changed_keys: Collection[str], start: Micros) -> None:
         """Its tallies from `start` on are counted again. It keeps how noisy each day was, and its findings."""
+        self._ages_since = max(math.ceil(max(start, 0) / TICK), self._learning_since or 0)
         if self._judged_to is None or not set(changed_keys) - _KEYS_THAT_KEEP_THE_LEARNING:
             return
         if "weights" in changed_keys and self._config.has_weights:  # the earlier records were stored without theirs
@@ -143,37 +144,24 @@ class Judge:
         self.is_changed = True
 
     def tally(self, summary: Summary, is_recounted: bool = False) -> Summary:
-        watched = self.watch(summary, (self._learning_since or NEVER) * TICK if is_recounted else None)
-        return tallied(watched, self._task, self._config.has_weights) if len(watched) else watched
-
-    def watch(self, summary: Summary, since: Micros | None = None) -> Summary:
-        """The rows that it takes. It starts to watch their series, while there is room."""
-        if not len(summary := summary.of_series(lambda name: name.slice_by != series.AGE)):
+        since = (self._learning_since or NEVER) * TICK if is_recounted else None
+        if not len(summary := self._in_time(summary, since)):
             return summary
-        starts, since = summary.spans[:, 0], self.ticks.starts[0] if since is None else since
-        summary = summary.only((starts >= since) & (starts > NEVER) & (starts < END - TICK))
-        ticks = (summary.spans[:, 0] // TICK).astype(np.int64)
-        firsts, lasts = (
-            np.full(len(summary.names), ticks.max(initial=0)),
-            np.full(len(summary.names), ticks.min(initial=0)),
-        )
-        np.minimum.at(firsts, summary.name_of, ticks)
-        np.maximum.at(lasts, summary.name_of, ticks)
-        for name, first, last in zip(summary.names, firsts.tolist(), lasts.tolist(), strict=True):
-            if name not in self._pasts and name.slice_by != series.RIVAL and self._has_room_for(name):
-                self._pasts[name] = Past(1 if name.is_slice else _HOURS, first, last)
-                self._note_change()
-            if past := self._pasts.get(name):
-                past.first_tick, past.last_tick = min(past.first_tick, first), max(past.last_tick, last)
-                self.is_changed = True
-        return summary.of_series(lambda name: name in self._pasts or name.slice_by == series.RIVAL)
+        tallies = tallied(summary, self._task, self._config.has_weights)
+        return self.watch(at_every_age(tallies, ages_of(self._config), self._ages_since), since)
 
-    def _has_room_for(self, name: SeriesName) -> bool:
-        if not name.is_slice or name.slice == OTHER:
-            return not name.is_slice
-        if not self._has_too_many_slices and len(self._pasts) > MOST_SLICES:
-            self._has_too_many_slices = sum(one.is_slice for one in self._pasts) >= MOST_SLICES
-        return not self._has_too_many_slices
+    def watch(self, tallies: Summary, since: Micros | None = None) -> Summary:
+        """The rows that it takes, as they are to be filed."""
+        if len(tallies := self._in_time(tallies, since)):
+            count, tallies = len(self._pasts), self._pasts.admit(tallies)
+            self.is_changed = True
+            if len(self._pasts) > count:
+                self._note_change()
+        return tallies
+
+    def _in_time(self, summary: Summary, since: Micros | None) -> Summary:
+        starts, since = summary.spans[:, 0], self.ticks.starts[0] if since is None else since
+        return summary.only((starts >= since) & (starts > NEVER) & (starts < END - TICK))
 
     # Judging
 
@@ -194,7 +182,7 @@ class Judge:
         if self._limits:  # they are slow, and a step must be short
             stop = min(stop, (start // _TICKS_OF_LIMITS + 1) * _TICKS_OF_LIMITS)
         if stop > start:
-            self._judge(np.arange(start + 1, stop + 1), tallies)
+            self._judge(np.arange(start + 1, stop + 1), tallies, view.layer(counts))
             self._limits.judge(view.layer(counts), range(start + 1, stop + 1))
             self._judged_to = stop
         self._book.forget(self._judged_to * TICK - self._kept_for)
@@ -230,57 +218,34 @@ class Judge:
         ]
         return max(self._judged_to, int(min(coming)) // TICKS_A_DAY * TICKS_A_DAY)
 
-    def _judge(self, ends: Array, tallies: Layer) -> None:
+    def _judge(self, ends: Array, tallies: Layer, counts: Layer) -> None:
         first, last = int(ends[0]), int(ends[-1])
         today = (first - 1) // TICKS_A_DAY
         self._streams.judge(ends)
         since = max(first_day_needed(self._book, today) * TICKS_A_DAY, self._learning_since or -math.inf)
-        self._reader.fill(self._pasts, tallies, int(since), range(first - TICKS_A_DAY, last))
+        self._reader.fill(self._pasts, tallies, int(since), range(start_of_stretch(first), last))
         width = tally.WIDTH * (1 + self._config.has_weights)
         for name, past in self._pasts.items():
             past.width = tally.FEATURE_WIDTH if name.slice_by == FEATURE else width
         if (first - 1) % TICKS_A_DAY == 0:
-            self._forget(today)
+            self._pasts.forget(self._book, today)
         troubled = {case.subject.series for case in self._book.open_cases()}
         parts: defaultdict[str, list[SeriesName]] = defaultdict(list)
         for name, past in sorted(self._pasts.items()):
             if past.first_tick < last and (past.recent or name in troubled):
-                parts[name.model] += [name] if name.slice_by else []
+                parts[name.model] += [name] if name.slice_by not in ("", AGE) else []
+                if name.slice_by in ("", AGE) and not (past.peaks or past.days):
+                    self._pasts.inherit(name, self._book)
+        # The counts go by the tallies' times only if they go by the labels'.
+        gauge = partial(_gauge, self._task, counts) if self._config.window_by == "label" else None
         evidence = Evidence(self._pasts, self._book, ends)
-        for model, own in parts.items():
-            if past_of_model := self._pasts.get(SeriesName(model)):
-                if not past_of_model.peaks:
-                    self._inherit(SeriesName(model))
-                ModelJudge(self._standards, evidence, model).judge(own)
+        self._smallest_drops = {
+            model: cache(ModelJudge(self._standards, evidence, model, gauge).judge(own))
+            for model, own in parts.items()
+            if SeriesName(model) in self._pasts
+        }
         for past in self._pasts.values():
             past.recent = {}
-
-    def _inherit(self, name: SeriesName) -> None:
-        """A new model starts with the days of the champion, or else of the model that was busiest before it came."""
-        heir, champion = self._pasts[name], self._config.champion
-        born = heir.first_tick // TICKS_A_DAY
-
-        def claim(other: SeriesName) -> tuple[bool, float]:
-            last_day = self._pasts[other].days.get(born - 2, np.zeros((1, tally.WIDTH)))
-            return other.model == champion, float(last_day[:, tally.PAIRS].sum())
-
-        elder = max((one for one in self._pasts if not one.slice_by and one != name), key=claim, default=None)
-        if elder and claim(elder)[1] and not heir.days:
-            past = self._pasts[elder]
-            learnt, peaks = learnt_days(self._book, past, elder, QUALITY, born), past.peaks.get(QUALITY, {})
-            heir.heir_of, heir.days = elder.model, {day: past.days[day] for day in learnt}
-            heir.inherited = {day: past.inherited.get(day, elder.model) for day in learnt}
-            heir.peaks[QUALITY] = {day: peaks[day] for day in learnt if day in peaks}
-
-    def _forget(self, today: int) -> None:
-        for name, past in list(self._pasts.items()):
-            kept = {day for watch in WATCHES for day in learnt_days(self._book, past, name, watch, today)}
-            kept |= {*range(today - _DAYS_IN_DOUBT, today + 1)}
-            past.peaks = {watch: {day: own[day] for day in own.keys() & kept} for watch, own in past.peaks.items()}
-            past.inherited = {day: past.inherited[day] for day in past.inherited.keys() & kept}
-            if past.last_tick < (today - DAYS_LEARNT) * TICKS_A_DAY:
-                del self._pasts[name]
-                self._has_too_many_slices = False
 
     def _learn_anew(self, since: int) -> None:
         """Accept what happened before that tick, and read none of it again."""
@@ -303,19 +268,24 @@ class Judge:
         """For each model, the times at which it, one of its slices or one of its features was at fault."""
         faults = defaultdict(list)
         for case in (case for case in self._book.cases if case.is_fault):
-            faults[case.subject.model].append(((case.onset - 1) * TICK, case.finding.end or math.inf))
+            later = case.lead * TICK
+            faults[case.subject.model].append(((case.onset - 1) * TICK + later, (case.finding.end or math.inf) + later))
         return faults
 
     def caveats(self) -> list[str]:
         """What it cannot yet see, in words."""
-        too_many = f"Only the first {MOST_SLICES} slices are watched for drops and drift."
-        return [*self._still_learning(), *[too_many] * self._has_too_many_slices]
+        return [*self._still_learning(), *self._pasts.caveats()]
+
+    def smallest_drops(self) -> list[SmallestDrop]:
+        return [found for ask in self._smallest_drops.values() if (found := ask())]
 
     def _still_learning(self) -> Iterator[str]:
         judged_to, watch = self._judged_to or 0, QUALITY if self._config.has_labels else PREDICTIONS
         for name, past in self._pasts.items():
             if not name.slice_by and past.last_tick >= judged_to - TICKS_A_DAY:
-                known = len(known_peaks(self._book, past, name, watch, judged_to // TICKS_A_DAY))
+                ages = [self._pasts.get(age_series(name.model, age)) for age in ages_of(self._config)]
+                subject, today = subject_of(watch, name), judged_to // TICKS_A_DAY
+                known = max(len(known_peaks(self._book, one, subject, today)) for one in (past, *ages) if one)
                 if known < LEAST_DAYS:
                     has_reference = self._standards.reference_of(name.model) is not None
                     yield wording.still_learning(name.model, known, LEAST_DAYS, has_reference, self._task.signals)
@@ -328,6 +298,12 @@ def _last_settled(now: Micros) -> int:
     return int((now - _SETTLING) // TICK)
 
 
-def _past_of(stored: formats.Watched) -> Past:
-    parts = 1 if SeriesName(*stored.series).is_slice else _HOURS
-    return Past(parts, stored.first_tick, stored.last_tick, stored.heir_of, stored.inherited, peaks=stored.peaks)
+def _gauge(task: Limited, counts: Layer, series: SeriesName, metric: str, spans: tuple[Span, ...]) -> float | None:
+    counted = SeriesName(series.model) if series.slice_by == CLASS else series
+    profile = task.profile(Sums(lambda name: name == counted).total(counts, spans).named(counted))
+    figures = profile.by_class.get(series.slice, {}) if series.slice_by == CLASS else profile.shares
+    return next((one.value for name, one in figures.items() if name in _names_of(metric)), None)
+
+
+def _names_of(metric: str) -> tuple[str, ...]:
+    return metric, f"class_{metric}", f"class_box_{metric}"

@@ -4,10 +4,9 @@ import numpy as np
 
 from streameval.core.arrays import Array
 from streameval.core.times import DAY, TICK
-from streameval.judge.book import QUALITY, RIVAL, Book, Case, subject_of
-from streameval.judge.past import TICKS_A_DAY, Past
+from streameval.judge.book import QUALITY, RIVAL, Book, Case, Subject
+from streameval.judge.past import DAYS_LEARNT, TICKS_A_DAY, Past
 from streameval.stats import tally
-from streameval.stats.summary import SeriesName
 from streameval.timeline.baseline import Span, baseline_of
 from streameval.timeline.tiers import HISTORY
 
@@ -22,11 +21,11 @@ _LEAST_SPREAD = 0.5
 _DAYS_OF_A_SLIDE = 5
 
 
-def learnt_days(book: Book, past: Past, series: SeriesName, watch: str, today: int) -> list[int]:
+def learnt_days(book: Book, past: Past, subject: Subject, today: int, lead: int = 0) -> list[int]:
     """The days of the baseline. Not yesterday, which the horizons still reach."""
     first_day = past.first_tick // TICKS_A_DAY
-    first, column = (-np.inf, tally.PAIRS) if watch == QUALITY else (first_day, tally.PREDICTIONS)
-    spans = baseline_of((today - 1) * DAY, _spoilt(book, series, watch, today))
+    first, column = (-np.inf, tally.PAIRS) if subject.watch == QUALITY else (first_day, tally.PREDICTIONS)
+    spans = baseline_of((today - 1) * DAY, _spoilt(book, subject, today, lead))
     days = (day for start, stop in reversed(spans) for day in range(int(start // DAY), int(stop // DAY)))
     fit = [day for day in days if day >= first and day in past.days and np.count_nonzero(past.days[day][:, column])]
     # The first day lacks the late labels of the days before it.
@@ -35,14 +34,14 @@ def learnt_days(book: Book, past: Past, series: SeriesName, watch: str, today: i
 
 def first_day_needed(book: Book, today: int) -> int:
     """No series' baseline begins before it."""
-    faults = [span for case in book.cases if (span := _whole_days(case, today))]
+    faults = [span for case in book.cases if (span := _whole_days(case, today, case.lead))]
     return int(max(baseline_of((today - 1) * DAY, faults)[-1][0], today * DAY - HISTORY[DAY]) // DAY)
 
 
-def known_peaks(book: Book, past: Past, series: SeriesName, watch: str, today: int) -> list[Array]:
-    peaks, spoilt = past.peaks.get(watch, {}), _spoilt(book, series, watch, today)
+def known_peaks(book: Book, past: Past, subject: Subject, today: int, lead: int = 0) -> dict[int, Array]:
+    peaks, spoilt = past.peaks.get(subject.watch, {}), _spoilt(book, subject, today, lead)
     days = (day for day in sorted(peaks) if day < today)
-    return [peaks[day] for day in days if not any(start <= day * DAY < stop for start, stop in spoilt)]
+    return {day: peaks[day] for day in days if not any(start <= day * DAY < stop for start, stop in spoilt)}
 
 
 def note_peaks(peaks: dict[int, Array], today: int, z: Array, at_most: Array | float) -> None:
@@ -56,15 +55,21 @@ def bars_of(peaks: list[Array], caution: float) -> Array:
     """The z that is unusual for this stream, for each signal and horizon. Few days leave it high."""
     days = np.array(peaks)
     bars = _bars_from(days, caution)
+    if len(days) > DAYS_LEARNT:  # the older days remember rare storms, and the newer ones know today's volume
+        bars = np.maximum(bars, _bars_from(days[-DAYS_LEARNT:], caution))
     if len(earlier := days[:-_DAYS_OF_A_SLIDE]) > LEAST_DAYS:  # a slow slide must not raise its own bar
-        bars[:, -1] = np.minimum(bars[:, -1], _bars_from(earlier[..., -1], caution))
+        bars[:, -1] = np.minimum(bars[:, -1], _bars_from(earlier, caution)[:, -1])
     return bars
 
 
 def _bars_from(days: Array, caution: float) -> Array:
     ordered = np.sort(days, axis=0)
     middle, upper = _quantile(ordered, 0.5), _quantile(ordered, 0.85)
-    bars: Array = middle + caution * (1 + 7 / len(days)) * np.maximum(upper - middle, _LEAST_SPREAD)
+    spreads = upper - middle
+    # So few days often understate a horizon's spread, and its neighbours then know better.
+    padded = np.hstack((spreads[:, :1], spreads, spreads[:, -1:]))
+    spreads = np.maximum(spreads, (padded[:, :-2] + spreads + padded[:, 2:]) / 3)
+    bars: Array = middle + caution * (1 + 7 / len(days)) * np.maximum(spreads, _LEAST_SPREAD)
     return np.maximum(bars, LEAST_BAR)
 
 
@@ -75,21 +80,20 @@ def _quantile(ordered: Array, share: float) -> Array:
     return quantile
 
 
-def _spoilt(book: Book, series: SeriesName, watch: str, today: int) -> list[Span]:
-    model = SeriesName(series.model)
-    subjects = {subject_of(watch, series), subject_of(watch, model)}
-    if watch == QUALITY:
-        subjects.add(subject_of(RIVAL, model))
-    return [span for subject in subjects for case in book.cases_of(subject) if (span := _whole_days(case, today))]
+def _spoilt(book: Book, subject: Subject, today: int, lead: int) -> list[Span]:
+    subjects = {subject, Subject(subject.watch, subject.model)}
+    if subject.watch == QUALITY:
+        subjects.add(Subject(RIVAL, subject.model))
+    return [span for one in subjects for case in book.cases_of(one) if (span := _whole_days(case, today, lead))]
 
 
-def _whole_days(case: Case, today: int) -> Span | None:
-    """Those of a fault that was open at midnight, or that lasted."""
-    end = min(case.finding.end or np.inf, today * DAY)
+def _whole_days(case: Case, today: int, lead: int) -> Span | None:
+    """Those of a fault that was open at midnight, or that lasted, as a series with that lead meets them."""
+    end, later = min(case.finding.end or np.inf, today * DAY), case.lead - lead
     if (
         case.is_fault
         and case.finding.start <= today * DAY
         and (end == today * DAY or end / TICK - case.onset > LASTING)
     ):
-        return case.onset // TICKS_A_DAY * DAY, (end // DAY + 1) * DAY
+        return (case.onset + later) // TICKS_A_DAY * DAY, ((end + max(later, 0) * TICK) // DAY + 1) * DAY
     return None

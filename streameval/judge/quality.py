@@ -1,5 +1,7 @@
-"""Judging one model over a run of ticks: against a rival, against its own past, and slice by slice."""
+"""Judging one model over a run of ticks: against a rival, against its own past, and part by part."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,19 +9,26 @@ import numpy as np
 
 from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
-from streameval.core.findings import Kind
+from streameval.core.findings import Kind, SmallestDrop
 from streameval.core.times import TICK
+from streameval.judge import wording
+from streameval.judge.ages import age_series, ages_of, settling_age
 from streameval.judge.book import FEATURES, PREDICTIONS, QUALITY, RIVAL, subject_of
-from streameval.judge.comparisons import AgainstPast, AgainstRival, Evidence, measure_together
+from streameval.judge.comparisons import AgainstPast, AgainstRival, Evidence, Spans, measure_together
 from streameval.judge.learning import GROSS_BAR, LEAST_BAR, LEAST_DAYS, bars_of, known_peaks, learnt_days, note_peaks
-from streameval.judge.past import HORIZONS, TICKS_A_DAY, Stretch, Usual
-from streameval.judge.signals import DRIFT, OF_FEATURES, Readings, Signal
-from streameval.judge.watch import Watch, spans_of
-from streameval.stats.summary import FEATURE, SeriesName
+from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR, DaysOff, Stretch, Usual
+from streameval.judge.signals import DRIFT, OF_CLASSES, OF_FEATURES, Signal
+from streameval.judge.silences import LabelSilences
+from streameval.judge.stating import Gauge
+from streameval.judge.watch import Watch, follow
+from streameval.stats import tally
+from streameval.stats.summary import AGE, CALIBRATION, CLASS, FEATURE, SeriesName
 
 _CAUTION = {"high": 3.0, "normal": 4.0, "low": 6.0}
-_LEAST_SLICE_DROP, _LEAST_FEATURE_SHARE = 0.05, 0.1
-_KINDS: dict[str, Kind] = {QUALITY: "drop", PREDICTIONS: "prediction_drift", FEATURES: "feature_broken"}
+_BARS_OF_DAYS = {"high": 4.0, "normal": 4.5, "low": 5.5}
+_LEAST_OF_A_PART, _LEAST_FEATURE_SHARE, _LEAST_MISCALIBRATION = 0.05, 0.1, 0.15
+_KINDS: dict[str, Kind] = {"": "drop", AGE: "drop", CLASS: "class_drop", CALIBRATION: "miscalibrated"}
+_FEW_PARTS = 20
 _DAYS_AS_HEIR = 7
 _TICKS_AT_ONCE = 32
 """Series are measured together until their ticks add up to this, since a few ticks cost little but numpy's calls."""
@@ -30,102 +39,216 @@ class Standards(NamedTuple):
     signals: Sequence[Signal]
     overall_signals: Sequence[Signal]
     """Those on which two models can be compared, even if they trade precision for recall differently."""
+    calibration_signals: Sequence[Signal]
     reference_of: Callable[[str], Array | None]
+    silences: LabelSilences
 
 
 class ModelJudge:
     """It opens and closes the model's findings in the book, and notes today's peaks in the pasts."""
 
-    def __init__(self, standards: Standards, evidence: Evidence, model: str) -> None:
-        self._standards, self._evidence, self._model = standards, evidence, SeriesName(model)
-        self._alerts = standards.config.alerts_of(model)
-        self._signals = {QUALITY: standards.signals, PREDICTIONS: [DRIFT], FEATURES: OF_FEATURES}
+    def __init__(self, standards: Standards, evidence: Evidence, model: str, gauge: Gauge | None = None) -> None:
+        self._standards, self._evidence, self._model, self._gauge = standards, evidence, SeriesName(model), gauge
+        self._alerts, self._wait = standards.config.alerts_of(model), settling_age(standards.config)
+        self._stretches: dict[SeriesName, Stretch] = {}
+        self._of_model: dict[tuple[str, bool], AgainstPast] = {}
+        self._part_count = 0
 
-    def judge(self, parts: list[SeriesName]) -> None:
-        """`parts` are its slices and its features."""
-        stretch = self._evidence.stretch(self._model)
-        is_left_to_rival = self._follow_rival(stretch)
-        of_model = {one.subject.watch: one for one in self._comparisons(self._model, stretch, {})}
-        self._follow([of_model[QUALITY]], ~is_left_to_rival)
-        always = np.ones(len(self._evidence.ends), bool)
-        self._follow([of_model[PREDICTIONS]], always)
-        at_once = max(_TICKS_AT_ONCE // len(always), 1)
+    def judge(self, parts: list[SeriesName]) -> Callable[[], SmallestDrop | None]:
+        """`parts` are its slices, classes, features and calibration. Gives a way to ask what its stream can show."""
+        book, by_age = self._evidence.book, self._by_age(self._model.model)
+        left_to_rival = self._follow_rival(by_age)
+        watches = [self._watch(series, QUALITY) for series in by_age if self._is_due(series)]
+        for watch in watches:
+            watch.may_open &= ~left_to_rival(watch)
+        if (case := book.open_case(subject_of(QUALITY, self._model))) and case.lead not in map(self._lead, by_age):
+            book.close(case.subject, int(self._evidence.ends[0]) * TICK)
+        self._follow_and_learn(watches)
+        self._follow_apart([self._watch(self._model, PREDICTIONS)])
+        self._part_count, parts = len(parts), [one for one in parts if self._is_due(one)]
+        at_once = max(_TICKS_AT_ONCE // len(self._evidence.ends), 1)
         for first in range(0, len(parts), at_once):
-            comparisons = [
-                comparison
-                for part in parts[first : first + at_once]
-                for comparison in self._comparisons(part, self._evidence.stretch(part), of_model)
-            ]
-            for watch in self._signals:
-                self._follow([one for one in comparisons if one.subject.watch == watch], always)
+            self._stretches.clear()
+            self._follow_apart([watch for part in parts[first : first + at_once] for watch in self._watches_of(part)])
+        return lambda: next(filter(None, map(self._smallest_drop, watches)), None)
 
-    def _comparisons(
-        self, series: SeriesName, stretch: Stretch, of_model: dict[str, AgainstPast]
-    ) -> Iterator[AgainstPast]:
-        """One for each kind of watch that the series has."""
-        evidence, past, usual = self._evidence, self._evidence.pasts[series], None
-        reference = None if series.slice_by else self._standards.reference_of(series.model)
-        for watch in [FEATURES] if series.slice_by == FEATURE else [QUALITY, PREDICTIONS]:
-            past.peaks.setdefault(watch, {})
-            learnt = learnt_days(evidence.book, past, series, watch, evidence.today)
-            if not usual or usual.days != learnt:
-                usual = Usual(past, learnt, evidence.today) if learnt else None
-            subject = subject_of(watch, series)
-            yield AgainstPast(evidence, subject, self._signals[watch], stretch, usual, reference, of_model.get(watch))
+    def _by_age(self, model: str) -> list[SeriesName]:
+        """The series of its pairs, the settled ones first."""
+        series = [SeriesName(model), *(age_series(model, age) for age in reversed(ages_of(self._standards.config)))]
+        return [one for one in series if one in self._evidence.pasts]
 
-    def _follow(self, comparisons: list[AgainstPast], may_open: Array) -> None:
-        """They are of one kind of watch."""
-        pasts, book, ends = self._evidence.pasts, self._evidence.book, self._evidence.ends
-        if comparisons := [one for one in comparisons if _has_records(one) or book.open_case(one.subject)]:
-            spans = [spans_of(book, one.subject, pasts[one.subject.series].first_tick, ends) for one in comparisons]
-            for one, readings in zip(comparisons, measure_together(comparisons, spans), strict=True):
-                self._follow_and_learn(one, readings, may_open)
+    def _lead(self, series: SeriesName) -> int:
+        return self._wait - int(series.slice) if series.slice_by == AGE else 0
 
-    def _follow_and_learn(self, comparison: AgainstPast, readings: Readings, may_open: Array) -> None:
-        evidence, subject, signals = self._evidence, comparison.subject, comparison.signals
-        past, is_part = evidence.pasts[subject.series], bool(subject.slice_by)
-        known = known_peaks(evidence.book, past, subject.series, subject.watch, evidence.today)
-        has_learnt, least = len(known) >= LEAST_DAYS, np.full(len(signals), self._least(subject.watch, is_part))
-        if has_learnt:
-            # Slices and features are many, and drift is no proof of harm.
-            bars = bars_of(known, _CAUTION[self._alerts.sensitivity] + is_part + 3 * (subject.watch == PREDICTIONS))
+    def _ends(self, series: SeriesName) -> Array:
+        """A slice or a class with less than a record a tick gains nothing from being judged at each."""
+        past, ends = self._evidence.pasts[series], self._evidence.ends
+        last_day = past.days.get(self._evidence.today - 2)
+        is_thin = (
+            past.parts_of_a_day == 1
+            and last_day is not None
+            and last_day[0, : tally.PREDICTIONS + 1].max() < TICKS_A_DAY
+        )
+        return ends[ends % TICKS_AN_HOUR == 0] if past.is_hourly or is_thin else ends
+
+    def _is_due(self, series: SeriesName) -> bool:
+        return len(self._ends(series)) > 0
+
+    def _watches_of(self, part: SeriesName) -> Iterator[Watch]:
+        watches = (QUALITY, PREDICTIONS) if part.is_slice else (FEATURES if part.slice_by == FEATURE else QUALITY,)
+        return (self._watch(part, watch) for watch in watches)
+
+    def _watch(self, series: SeriesName, watch: str) -> Watch:
+        evidence, is_whole = self._evidence, series.slice_by in ("", AGE)
+        lead, is_quality = self._lead(series), watch == QUALITY
+        comparison = self._comparison(series, watch, series.slice_by == CLASS)
+        known = known_peaks(evidence.book, evidence.pasts[series], comparison.subject, evidence.today, lead)
+        signals, bar_of_days = comparison.signals, _BARS_OF_DAYS[self._alerts.sensitivity] + (not is_whole) / 2
+        least = np.full(len(signals), self._least(series, watch))
+        is_first_day_off = is_quality and comparison.usual is not None and not comparison.usual.knows_today
+        if len(known) >= LEAST_DAYS and not is_first_day_off:
+            # Parts are many, and neither drift nor miscalibration is proof of harm.
+            is_no_proof = watch == PREDICTIONS or series.slice_by == CALIBRATION
+            bars = bars_of([*known.values()], _CAUTION[self._alerts.sensitivity] + (not is_whole) + 3 * is_no_proof)
         else:
             bars = np.full((len(signals), len(HORIZONS)), GROSS_BAR)
             if comparison.reference is None:
                 least = np.maximum(least, [signal.gross for signal in signals])
-        kind: Kind = "slice_drop" if subject.watch == QUALITY and is_part else _KINDS[subject.watch]
-        watch = Watch(subject, kind, comparison, past.first_tick, bars, least)
-        spans, z = watch.follow(evidence.book, evidence.ends, may_open, readings)
-        if comparison.usual and comparison.usual.is_sound:
-            # A reference may be better than the model has ever been. That gap is no habit, and must not be learnt.
-            z = z if comparison.reference is None else comparison.overall(spans).z
-            note_peaks(past.peaks[subject.watch], evidence.today, z, 2 * bars if has_learnt else np.inf)
+        # More questions need a higher bar, to be answered wrongly no more often.
+        more = 2 * math.log(max(self._part_count / _FEW_PARTS, 1))
+        kind = _KINDS.get(series.slice_by, "slice_drop") if is_quality else "prediction_drift"
+        made = Watch(
+            comparison.subject,
+            "feature_broken" if watch == FEATURES else kind,
+            comparison,
+            self._ends(series),
+            np.sqrt(bars**2 + more),
+            least,
+        )
+        if series.slice_by == CALIBRATION:  # any burst of labels sways it
+            made.shortest = TICKS_AN_HOUR * (8 if comparison.has_sharp_habits else 2)
+        return self._of_pairs(made, lead, math.sqrt(bar_of_days**2 + more)) if is_quality else made
 
-    def _follow_rival(self, stretch: Stretch) -> Array:
-        """Gives the ticks at which this comparison stands in for the one with its past, so one fault pages once."""
+    def _of_pairs(self, watch: Watch, lead: int, bar_of_days: float) -> Watch:
+        watch.bar_of_days, watch.lead, watch.delay, watch.gauge = bar_of_days, lead, self._wait - lead, self._gauge
+        if self._wait:
+            watch.since, watch.has_labels = self._standards.silences.trust(watch.ends, watch.delay)
+        return watch
+
+    def _comparison(self, series: SeriesName, watch: str, is_for_classes: bool) -> AgainstPast:
+        evidence, standards, past, lead = (
+            self._evidence,
+            self._standards,
+            self._evidence.pasts[series],
+            self._lead(series),
+        )
+        if series == self._model and (known := self._of_model.get((watch, is_for_classes))):
+            return known
+        of_quality = standards.calibration_signals if series.slice_by == CALIBRATION else standards.signals
+        signals = {QUALITY: OF_CLASSES if is_for_classes else of_quality, PREDICTIONS: [DRIFT], FEATURES: OF_FEATURES}
+        subject = subject_of(watch, self._model if series.slice_by == AGE else series)
+        learnt = learnt_days(evidence.book, past, subject, evidence.today, lead)
+        days_off = DaysOff(standards.config.calendar, self._wait - lead if watch == QUALITY else 0)
+        usual = Usual(past, learnt, evidence.today, days_off) if learnt else None
+        stretch = self._stretches[series] = self._stretches.get(series) or evidence.stretch(series)
+        reference = None if series.slice_by else standards.reference_of(series.model)
+        is_compared = series.is_slice or series.slice_by == CLASS
+        of_model = self._comparison(self._model, watch, is_for_classes) if is_compared else None
+        comparison = AgainstPast(evidence, subject, signals[watch], stretch, usual, reference, of_model)
+        if series == self._model:
+            self._of_model[watch, is_for_classes] = comparison
+        return comparison
+
+    def _follow_apart(self, watches: list[Watch]) -> None:
+        """Each is of a subject of its own."""
+        book = self._evidence.book
+        alike: defaultdict[object, list[Watch]] = defaultdict(list)
+        for watch in watches:
+            if _has_records(watch) or book.open_case(watch.subject):
+                alike[watch.kind, len(watch.ends)].append(watch)
+        for own in alike.values():
+            comparisons = [one.comparison for one in own if isinstance(one.comparison, AgainstPast)]
+            for watch, readings in zip(
+                own, measure_together(comparisons, [one.spans(book) for one in own]), strict=True
+            ):
+                watch.measured = readings
+                self._follow_and_learn([watch])
+
+    def _follow_and_learn(self, watches: list[Watch]) -> None:
+        evidence = self._evidence
+        watches = [one for one in watches if one.measured or _has_records(one) or evidence.book.open_case(one.subject)]
+        if watches:
+            follow(evidence.book, watches)
+        for watch in watches:
+            comparison = watch.comparison
+            if isinstance(comparison, AgainstPast) and comparison.usual and comparison.usual.is_sound:
+                starts, z = (np.concatenate(own, axis=-1) for own in zip(*watch.judged, strict=True))
+                # A reference may be better than the model has ever been. That gap is no habit, and must not be learnt.
+                if comparison.reference is not None:
+                    z = comparison.overall(Spans(starts, watch.ends[None], watch.ends)).z
+                peaks = comparison.stretch.past.peaks.setdefault(watch.subject.watch, {})
+                note_peaks(peaks, evidence.today, z, np.inf if (watch.bars >= GROSS_BAR).all() else 2 * watch.bars)
+
+    def _follow_rival(self, by_age: list[SeriesName]) -> Callable[[Watch], Array]:
+        """Gives the ticks at which this comparison stands in for a watch of the past, so that one fault pages once."""
         evidence, champion, model = self._evidence, self._standards.config.champion, self._model.model
-        book, ends = evidence.book, evidence.ends
-        past, subject = evidence.pasts[self._model], subject_of(RIVAL, self._model)
+        book, past, subject = evidence.book, evidence.pasts[self._model], subject_of(RIVAL, self._model)
         is_new = past.heir_of is not None and evidence.today < past.first_tick // TICKS_A_DAY + _DAYS_AS_HEIR
-        rival = champion or (past.heir_of if is_new or book.open_case(subject) else None)
-        if rival is None or rival == model or SeriesName(rival) not in evidence.pasts:
-            book.close(subject, int(ends[0]) * TICK)
-            return np.zeros(len(ends), bool)
+        rival = champion or (past.heir_of if is_new or book.open_case(subject) else None) or model
+        shared = [one for one in by_age if rival != model and one._replace(model=rival) in evidence.pasts]
+        if (case := book.open_case(subject)) and case.lead not in map(self._lead, shared):
+            book.close(subject, int(evidence.ends[0]) * TICK)
         signals, least = self._standards.overall_signals, self._alerts.least_drop
-        comparison = AgainstRival(evidence, model, rival, signals, stretch, least)
-        is_beside_rival = comparison.is_rival_busy(ends) & is_new
-        kind: Kind = "challenger_worse" if champion else "drop"
-        bars = np.full((len(signals), len(HORIZONS)), LEAST_BAR)
-        watch = Watch(subject, kind, comparison, past.first_tick, bars, np.full(len(signals), least))
-        watch.follow(book, ends, is_beside_rival | bool(champion))
-        stands_in: Array = np.any([is_beside_rival, *(one.is_open_at(ends) for one in book.cases_of(subject))], axis=0)
+        bars, is_beside_rival = np.full((len(signals), len(HORIZONS)), LEAST_BAR), {}
+        watches = []
+        for series in filter(self._is_due, shared):
+            comparison, ends = AgainstRival(evidence, series, rival, signals, least), self._ends(series)
+            watch = Watch(
+                subject,
+                "challenger_worse" if champion else "drop",
+                comparison,
+                ends,
+                bars,
+                np.full(len(signals), least),
+            )
+            watches.append(self._of_pairs(watch, self._lead(series), LEAST_BAR))
+            is_beside_rival[watch.lead] = comparison.is_rival_busy(ends) & is_new
+            watch.may_open &= is_beside_rival[watch.lead] | bool(champion)
+        if watches:
+            follow(book, watches)
+
+        def stands_in(watch: Watch) -> Array:
+            is_open = [one.is_open_at(watch.ends) for one in book.cases_of(subject)]
+            either: Array = np.any([is_beside_rival.get(watch.lead, np.zeros(len(watch.ends), bool)), *is_open], axis=0)
+            return either
+
         return stands_in
 
-    def _least(self, watch: str, is_slice: bool) -> float:
+    def _least(self, series: SeriesName, watch: str) -> float:
         if watch != QUALITY:
             return _LEAST_FEATURE_SHARE if watch == FEATURES else self._alerts.max_psi
-        return max(self._alerts.least_drop, _LEAST_SLICE_DROP) if is_slice else self._alerts.least_drop
+        if series.slice_by == CALIBRATION:
+            return _LEAST_MISCALIBRATION
+        return (
+            self._alerts.least_drop if series.slice_by in ("", AGE) else max(self._alerts.least_drop, _LEAST_OF_A_PART)
+        )
+
+    def _smallest_drop(self, watch: Watch) -> SmallestDrop | None:
+        """One that is a standard error over the bar, and so is found five times in six."""
+        comparison, overall = watch.comparison, [one.metric for one in self._standards.overall_signals]
+        if not (isinstance(comparison, AgainstPast) and comparison.like_days and watch.bar_of_days):
+            return None
+        doubts = np.array(comparison.like_days.doubts(7))
+        known = np.flatnonzero(np.isfinite(doubts[0])).tolist()
+        if not known or (watch.least > self._alerts.least_drop).any():
+            return None
+        at = min(known, key=lambda at: comparison.signals[at].metric not in overall)
+        day, week = np.maximum(
+            doubts[:, at] * (watch.bars[at, -1] + 1, watch.bar_of_days + 1), watch.least[at]
+        ).tolist()
+        metric, week = comparison.signals[at].metric, min(day, week)
+        return SmallestDrop(self._model.model, metric, day, week, wording.smallest_drop(self._model, metric, day, week))
 
 
-def _has_records(comparison: AgainstPast) -> bool:
-    return any(comparison.stretch.sums[:, signal.columns].any() for signal in comparison.signals)
+def _has_records(watch: Watch) -> bool:
+    return any(watch.comparison.stretch.sums[:, one.columns].any() for one in watch.comparison.signals)

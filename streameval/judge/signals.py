@@ -16,7 +16,7 @@ from streameval.judge.totals import Totals
 from streameval.stats import tally
 from streameval.stats.weights import effective_trials
 
-_LEAST_FOR_A_MEAN = 30
+LEAST_FOR_A_MEAN = 30
 _LEAST_FOR_DRIFT = 30
 _BACKING = 1.2
 _ERROR_WOBBLE = 0.02
@@ -67,6 +67,12 @@ class Signal(NamedTuple):
     """An effect that no habit of the traffic explains. It counts even before any habits are learnt."""
     columns: int | slice
     """While these are empty, it has nothing to say."""
+    is_rough: bool = False
+    """Whether its figure only moves with the gauge's. A finding then takes its figures from the counts."""
+    is_duelled: bool = False
+    """Whether the tallies' sums of duels are of its losses, if two models are compared on it."""
+    unless: "Signal | None" = None
+    """In a span shorter than a day, it needs this one to have moved at least half as far."""
 
 
 def read(signals: Sequence[Signal], now: Array, before: Array) -> Readings:
@@ -100,7 +106,7 @@ def _shape_of(now: Totals, before: Totals) -> tuple[int, ...]:
     return np.broadcast(*(one for side in (now, before) for one in (side.plus, side.minus) if one is not None)).shape
 
 
-def _squared(side: Totals, columns: int | Array) -> Array:
+def squared(side: Totals, columns: int | Array) -> Array:
     """The same columns, counted with squared weights. A tally without weights is its own square."""
     return side[columns + (tally.WIDTH if side.width > tally.WIDTH else 0)]
 
@@ -110,20 +116,26 @@ def _share(name: str, contrast: Contrast) -> Readings:
 
 
 def _compare_shares(name: str, contrast: Contrast) -> Readings:
-    """The z is the signed root of the likelihood ratio."""
+    now, before = (_evidence(name, *own) for own in zip(contrast.sides, contrast.largest_weights, strict=True))
+    bad = _compare_outcomes(now, before)
+    if name == "false_positive_rate" or name in tally.FEATURE_SHARES:
+        return bad
+    return bad._replace(before=1 - bad.before, now=1 - bad.now)
+
+
+def _compare_outcomes(now: Array, before: Array) -> Readings:
+    """The shares of the bad. The z is the signed root of the likelihood ratio."""
 
     def fit(outcomes: Array) -> Array:
         terms = outcomes * np.log(np.where(outcomes > 0, outcomes / (outcomes[0] + outcomes[1]), 1))
         fitted: Array = terms[0] + terms[1]
         return fitted
 
-    now, before = (_evidence(name, *own) for own in zip(contrast.sides, contrast.largest_weights, strict=True))
     share, share_before = now[0] / (now[0] + now[1]), before[0] / (before[0] + before[1])
     rise = share - share_before
-    z = np.sign(rise) * np.sqrt(2 * np.abs(fit(now) + fit(before) - fit(now + before)))
-    if name == "false_positive_rate" or name in tally.FEATURE_SHARES:
-        return Readings(share_before, share, rise, z)
-    return Readings(1 - share_before, 1 - share, rise, z)
+    return Readings(
+        share_before, share, rise, np.sign(rise) * np.sqrt(2 * np.abs(fit(now) + fit(before) - fit(now + before)))
+    )
 
 
 def _evidence(name: str, side: Totals, largest: Array | None) -> Array:
@@ -132,7 +144,7 @@ def _evidence(name: str, side: Totals, largest: Array | None) -> Array:
     bad, good = outcomes = side[columns]
     if largest is None:
         return outcomes
-    bad_squared, good_squared = _squared(side, np.arange(columns.start, columns.stop))
+    bad_squared, good_squared = squared(side, np.arange(columns.start, columns.stop))
     scale = effective_trials((bad, good), (bad_squared, good_squared), largest) / (bad + good)
     return np.stack((bad * scale, good * scale))
 
@@ -188,12 +200,32 @@ def _area(bins: Array, side: Totals) -> Array:
     for own, members, size, gaps, mean, others in zip(
         columns, classes, sizes, below, (auc, 1 - auc), sizes[::-1], strict=True
     ):
-        squared = _squared(side, own) if side.width > tally.WIDTH else members
-        squares = size if squared is members else squared.sum(axis=0)
+        by_squares = squared(side, own) if side.width > tally.WIDTH else members
+        squares = size if by_squares is members else by_squares.sum(axis=0)
         gaps -= mean * others
         gaps *= gaps
-        figures += [size, squares, _sum_of_products(squared, gaps) / (others**2 * squares)]
+        figures += [size, squares, _sum_of_products(by_squares, gaps) / (others**2 * squares)]
     return np.stack(figures)
+
+
+def _average_precision(contrast: Contrast) -> Readings:
+    """It is taken to be as sure as a recall of that size."""
+    bins = np.flatnonzero(contrast.in_use(tally.NEGATIVES) | contrast.in_use(tally.POSITIVES))[::-1]
+
+    def area(side: Totals) -> Array:
+        hits = side[tally.POSITIVES.start + bins]
+        seen = hits + side[tally.NEGATIVES.start + bins]
+        precisions = _weight_below(hits) / np.maximum(_weight_below(seen), 1e-300)
+        positives = np.where(seen.any(axis=0), side[_outcome_columns("recall")].sum(axis=0), np.nan)
+        figure: Array = (_sum_of_products(hits, precisions) / positives).clip(0, 1)
+        return figure
+
+    figures = (side.figures(area) for side in contrast.sides)
+    sizes = (
+        _evidence("recall", *own).sum(axis=0) for own in zip(contrast.sides, contrast.largest_weights, strict=True)
+    )
+    bad = _compare_outcomes(*(size * np.stack((1 - own, own)) for own, size in zip(figures, sizes, strict=True)))
+    return bad._replace(before=1 - bad.before, now=1 - bad.now)
 
 
 def _weight_below(counts: Array) -> Array:
@@ -215,18 +247,21 @@ def _error(is_scaled: bool, contrast: Contrast) -> Readings:
     now, before = sides = contrast.sides
     pairs = [side[tally.PAIRS] for side in sides]
     means = [side[tally.ERRORS] / n for side, n in zip(sides, pairs, strict=True)]
-    squared = [_squared(side, np.array([tally.PAIRS, tally.ERRORS, tally.ERROR_SQUARES])) for side in sides]
-    sizes = [n**2 / own[0] for n, own in zip(pairs, squared, strict=True)]
+    by_squares = [squared(side, np.array([tally.PAIRS, tally.ERRORS, tally.ERROR_SQUARES])) for side in sides]
+    sizes = [n**2 / own[0] for n, own in zip(pairs, by_squares, strict=True)]
     spreads = [
-        (squares / mean**2 - 2 * total / mean) / n + 1 for (n, total, squares), mean in zip(squared, means, strict=True)
+        (squares / mean**2 - 2 * total / mean) / n + 1
+        for (n, total, squares), mean in zip(by_squares, means, strict=True)
     ]
     # A sample that met none of the rare large errors understates its spread, so both take the larger one.
     spread = np.fmax(*spreads).clip(1e-4)
     growth = ratio = means[0] / np.maximum(means[1], 1e-9 * means[0])
+    doubt = np.sqrt(spread * (1 / sizes[0] + 1 / sizes[1]) + _ERROR_WOBBLE**2)
     if is_scaled:
         ratio = growth * np.sqrt(before[tally.LABEL_SQUARES] / pairs[1] / (now[tally.LABEL_SQUARES] / pairs[0]))
-    z = np.log(np.where(ratio > 0, ratio, np.nan)) / np.sqrt(spread * (1 / sizes[0] + 1 / sizes[1]) + _ERROR_WOBBLE**2)
-    is_enough = np.minimum(*sizes) >= _LEAST_FOR_A_MEAN
+    # Labels that shrink are no fault, so a scaled rise counts only as far as the errors themselves bear it out.
+    z = np.log(np.where(ratio > 0, np.minimum(ratio, growth**2) if is_scaled else ratio, np.nan)) / doubt
+    is_enough = np.minimum(*sizes) >= LEAST_FOR_A_MEAN
     return Readings(means[1], means[0], np.minimum(growth, ratio) - 1, np.where(is_enough, z, np.nan))
 
 
@@ -235,7 +270,7 @@ def _mean(columns: slice, scale: tuple[float, float], contrast: Contrast) -> Rea
     means, spreads, sizes = [], [], []
     for side, largest in zip(contrast.sides, contrast.largest_weights, strict=True):
         weight, total, _ = side[columns]
-        weights, totals, squares = _squared(side, np.arange(columns.start, columns.stop))
+        weights, totals, squares = squared(side, np.arange(columns.start, columns.stop))
         means.append(total / weight)
         spreads.append((squares - 2 * means[-1] * totals) / weights + means[-1] ** 2)
         sizes.append(weight**2 / (weights + (0 if largest is None else largest**2)))
@@ -266,6 +301,13 @@ def _drift(contrast: Contrast) -> Readings:
     return Readings(np.zeros(()), psi, psi, z)
 
 
+def _mean_prediction(contrast: Contrast) -> Readings:
+    (size, total, _), (size_before, total_before, squares) = (side[tally.MOMENTS] for side in contrast.sides)
+    mean, before = total / size, total_before / size_before
+    doubt = np.sqrt((squares / size_before - before**2) * (1 / size + 1 / size_before))
+    return Readings(before, mean, mean - before, (mean - before) / doubt)
+
+
 def _shares(columns: Array, side: Totals) -> Array:
     counts = side[columns]
     shares: Array = counts / counts.sum(axis=0)
@@ -274,12 +316,25 @@ def _shares(columns: Array, side: Totals) -> Array:
 
 def _share_signal(metric: str, compare: Callable[[str, Contrast], Readings], gross: float, name: str = "") -> Signal:
     """`name` is that of its columns, if they are not the metric's."""
-    return Signal(metric, partial(compare, name or metric), gross, _outcome_columns(name or metric))
+    return Signal(metric, partial(compare, name or metric), gross, _outcome_columns(name or metric), is_duelled=True)
+
+
+def needing_flags(signal: Signal) -> Signal:
+    """The same, but silent while a side has no flagged pair. Those that the model stopped can get no label."""
+
+    def compare(contrast: Contrast) -> Readings:
+        now, before = (side[_outcome_columns("precision")].sum(axis=0) > 0 for side in contrast.sides)
+        readings = signal.compare(contrast)
+        return readings._replace(z=np.where(now & before, readings.z, np.nan))
+
+    return signal._replace(compare=compare)
 
 
 def mean_signal(metric: str, slot: int, scale: tuple[float, float] = (0, 1)) -> Signal:
     """For a mean that a task tallies with `add_mean`. Its effect is a share of the scale."""
-    return Signal(metric, partial(_mean, tally.mean_columns(slot), scale), 0.25, tally.mean_columns(slot))
+    return Signal(
+        metric, partial(_mean, tally.mean_columns(slot), scale), 0.25, tally.mean_columns(slot), is_duelled=slot == 0
+    )
 
 
 BINARY_PRECISION = _share_signal("precision", _backed, 0.3)
@@ -290,9 +345,14 @@ FALSE_POSITIVE_RATE = _share_signal("false_positive_rate", _share, 0.25)
 ACCURACY = _share_signal("accuracy", _share, 0.25)
 F1 = _share_signal("f1", _share, 0.3)
 ROC_AUC = Signal("roc_auc", _roc_auc, 0.25, tally.POSITIVES)
-ERROR = Signal("mean_absolute_error", partial(_error, False), 2.0, tally.PAIRS)
+POOLED_ROC_AUC = ROC_AUC._replace(is_rough=True)
+AVERAGE_PRECISION = Signal("average_precision", _average_precision, 0.4, _outcome_columns("recall"), is_rough=True)
+MEAN_AVERAGE_PRECISION = AVERAGE_PRECISION._replace(metric="mean_average_precision")
+OF_CLASSES = (RECALL, PRECISION, AVERAGE_PRECISION)
 SCALED_ERROR = Signal("mean_absolute_error", partial(_error, True), 2.0, tally.PAIRS)
+ERROR = Signal("mean_absolute_error", partial(_error, False), 2.0, tally.PAIRS, is_duelled=True, unless=SCALED_ERROR)
 DRIFT = Signal("prediction_psi", _drift, 1.0, tally.PREDICTIONS)
+MEAN_PREDICTION = Signal("mean_prediction", _mean_prediction, np.inf, tally.MOMENTS)
 OF_FEATURES = [
     _share_signal("missing", _share, 0.25),
     _share_signal("stuck", _repeats, 0.5, "repeats"),

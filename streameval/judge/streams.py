@@ -1,5 +1,6 @@
 """Judging the two streams: silence, rejections, and ids that do not match."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -11,8 +12,10 @@ from streameval.core.config import STREAMS, MonitorConfig, Source, Stream
 from streameval.core.findings import Finding
 from streameval.core.snapshot import Notice
 from streameval.core.times import TICK, Micros, spell
+from streameval.judge.ages import settling_age
 from streameval.judge.book import Book, Case, Subject
 from streameval.judge.past import DAYS_LEARNT, TICKS_A_DAY, TICKS_AN_HOUR
+from streameval.judge.silences import LabelSilences, Silence
 from streameval.store import formats
 
 COLUMNS = (*STREAMS, *(f"{stream}_rejected" for stream in STREAMS), "matches")
@@ -35,6 +38,7 @@ class Streams:
         """The longest silence that ended on each day."""
         self.source_ticks: dict[str, set[int]] = {}
         """For each source that has a name, the ticks not yet judged in which it had usable records."""
+        self.silences = LabelSilences([])
 
     @classmethod
     def restored(cls, config: MonitorConfig, book: Book, stored: formats.Judge) -> "Streams":
@@ -43,6 +47,7 @@ class Streams:
         streams.last_seen.update(stored.last_seen)
         streams.gaps.update(stored.gaps)
         streams.source_ticks.update(stored.source_ticks)
+        streams.silences.ended += map(Silence._make, stored.label_silences)
         return streams
 
     def count(self, column: str, times: Array, counts: Array | None = None) -> None:
@@ -63,6 +68,7 @@ class Streams:
         # The axes are the tick that is judged, the column, and the ticks before it.
         recent = sliding_window_view(rows[1:], _MATCH_SPAN, axis=0)
         by_key = {source.key: source for source in sources}
+        heard = np.where(recent[:, STREAMS.index("labels"), -1] != 0, ends, self.last_seen.get("labels", 0))
         for key in dict.fromkeys((*STREAMS, *by_key)):
             has_records = recent[:, STREAMS.index(key), -1] != 0 if key in STREAMS else self._take_ticks(key, ends)
             self._follow_records(key, by_key.get(key), ends, has_records)
@@ -70,6 +76,13 @@ class Streams:
             usable, rejected = (recent[:, column, -_REJECTION_SPAN:] for column in (at, at + len(STREAMS)))
             self._judge_rejections(stream, usable, rejected, ends)
         self._judge_matches(recent.sum(axis=-1), ends)
+        if wait := settling_age(self._config):
+            silences, keys = self.silences, [source.key for source in self._config.sources("labels")]
+            silences.last_heard = dict(zip(ends.tolist(), np.maximum.accumulate(heard).tolist(), strict=True))
+            silences.ongoing = [self._silence(key, self.last_seen[key], None) for key in keys]
+            silences.ended = [
+                one for one in silences.ended if (one.stop or 0) + wait > first - DAYS_LEARNT * TICKS_A_DAY
+            ]
 
     def judge_hold(self, last_arrival: dict[str, Micros], now: Micros) -> bool:
         """`max_silence` stops stream time at its limit, so no tick would come to show it. True if a finding opens."""
@@ -120,10 +133,18 @@ class Streams:
     def _note_record(self, key: str, end: int) -> None:
         if end > (last := self.last_seen.get(key, end - 1)):
             gaps = self.gaps.setdefault(key, {})
+            is_of_labels = settling_age(self._config) and any(key == one.key for one in self._config.sources("labels"))
+            if is_of_labels and (silence := self._silence(key, last, end)).unusual_from < end:
+                self.silences.ended.append(silence)
             gaps[end // TICKS_A_DAY] = max(gaps.get(end // TICKS_A_DAY, 0), end - last)
             if len(gaps) > DAYS_LEARNT:
                 del gaps[min(gaps)]
             self.last_seen[key] = end
+
+    def _silence(self, key: str, start: int, stop: int | None) -> Silence:
+        """As for a finding, a pause that has come on two days is a habit. Here none is too short to count."""
+        usual = sorted(self.gaps[key].values())[-2:][:1] or [1]
+        return Silence(start, start + math.ceil(_GAP_MARGIN * usual[0]), stop)
 
     def _judge_silence(self, source: Source, end: int) -> None:
         last, case = self.last_seen.setdefault(source.key, end - 1), self._book.open_case(_silence_of(source))

@@ -1,94 +1,117 @@
-"""Opening and closing one subject's findings over a run of ticks."""
+"""Opening and closing one subject's findings over a run of ticks.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+Each tick is judged by the hours before it. Each midnight is also judged by the days before it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from streameval.core.arrays import Array
-from streameval.core.findings import Finding, Kind
-from streameval.core.times import TICK, spell
-from streameval.judge import wording
+from streameval.core.findings import Kind
+from streameval.core.times import TICK
 from streameval.judge.book import Book, Case, Subject
-from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR, Stretch
-from streameval.judge.signals import Readings, Signal, read_each
-from streameval.judge.suspects import Blame
+from streameval.judge.comparisons import AgainstPast, Comparison, Spans
+from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR
+from streameval.judge.signals import Readings, read, read_each
+from streameval.judge.stating import Gauge, Stating
 from streameval.stats import tally
 
-_USUAL_Z = 2.0
-_NEARLY_AS_SURE = 0.6
+_DAYS_BACK = np.array([2, 3, 4, 5, 6, 8, 10, 12, 14])
+_LEAST_DAYS_BEFORE = 7
+_USUAL_Z, _FADED_Z = 2.0, 2.5
+_SHARE_OF_THE_BAR = 0.6
+_DAYS_TO_BE_GONE, _PAIRS_OF_A_BUSY_DAY = 7, 10
 
 
-class Spans(NamedTuple):
-    """Each runs from its start up to its end. Both have the axes horizon and tick."""
-
-    starts: Array
-    ends: Array
-    ticks: Array
-    """Those at which the spans are judged."""
+class Change(NamedTuple):
+    tick: int
+    case: Callable[[], Case] | None
+    """Makes the one that opens then. Without it, the open one closes."""
 
 
-class Comparison(Protocol):
-    """One series, and what it is held against."""
-
-    @property
-    def signals(self) -> Sequence[Signal]: ...
-
-    @property
-    def stretch(self) -> Stretch: ...
-
-    @property
-    def rival(self) -> str | None: ...
-
-    def measure(self, spans: Spans) -> Readings: ...
-
-    def baseline_to_keep(self, onset: int) -> list[float] | None:
-        """The tally that a finding from that tick on is held against while it is open, if it needs its own."""
-
-    def blame(self, surest: Signal, named: Signal, onset: int, end: int) -> Blame: ...
-
-
-def spans_of(book: Book, subject: Subject, first_tick: int, ends: Array) -> Spans:
-    """The horizons, none of which reaches back into the subject's last finding."""
-    since = max(book.closed_at(subject) or first_tick, first_tick)
-    return Spans(np.minimum(np.maximum(ends - HORIZONS[:, None], since), ends), ends[None], ends)
-
-
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Watch:
     """Arrays have the axes signal, horizon and tick."""
 
     subject: Subject
     kind: Kind
     comparison: Comparison
-    first_tick: int
+    ends: Array
     bars: Array
     least: Array
     """The smallest effect that is worth a finding, for each signal."""
+    bar_of_days: float | None = None
+    """Without one, it looks back a day at most."""
+    shortest: int = 1
+    """The shortest span that may open a finding."""
+    may_open: Array | bool = True
+    has_labels: Array | bool = True
+    """Whether labels have just come, where a missing one counts as a negative."""
+    since: Array | int = 0
+    """For each tick, the earliest whose tallies prove anything."""
+    lead: int = 0
+    """As `Case` has it."""
+    delay: int = 0
+    """How long after their predictions its pairs are filed, if that is known."""
+    gauge: Gauge | None = None
+    measured: Readings | None = None
+    """The readings of `spans`, if they are known."""
+    judged: list[tuple[Array, Array]] = field(default_factory=list)
+    """The starts and the z of the spans that have been judged so far."""
 
-    def follow(self, book: Book, ends: Array, may_open: Array, measured: Readings | None = None) -> tuple[Spans, Array]:
-        """Gives the spans that it judged, and their z. `measured` are the readings of `spans_of`, if they are known."""
-        judged_starts, judged_z, done = [], [], 0
-        while done < len(ends):
-            spans, case = spans_of(book, self.subject, self.first_tick, ends[done:]), book.open_case(self.subject)
-            readings = measured if measured and not done else self.comparison.measure(spans)
-            bars = self._bars_for(spans.ends - spans.starts)
-            is_over = (readings.z > bars) & (readings.effect > self.least[:, None, None])
-            if case:
-                changes = self._is_mended(case, readings, is_over, spans)
-            else:
-                changes = is_over.any(axis=(0, 1)) & may_open[done:]
-            at = int(changes.argmax()) if changes.any() else len(changes) - 1
-            if changes[at] and case:
-                book.close(self.subject, int(spans.ticks[at]) * TICK)
-            elif changes[at]:
-                sureness, then = np.where(is_over, readings.z / bars, 0), Readings(*(one[..., at] for one in readings))
-                book.open(self._case(then, sureness[..., at], spans.starts[:, at], int(spans.ticks[at])))
-            judged_starts.append(spans.starts[:, : at + 1])
-            judged_z.append(readings.z[..., : at + 1])
-            done += at + 1
-        return Spans(np.concatenate(judged_starts, axis=-1), ends[None], ends), np.concatenate(judged_z, axis=-1)
+    def spans(self, book: Book, done: int = 0) -> Spans:
+        """The horizons, none of which reaches back into the subject's last finding."""
+        ends = self.ends[done:]
+        return Spans(np.minimum(np.maximum(ends - HORIZONS[:, None], self._since(book)[done:]), ends), ends[None], ends)
+
+    def look(self, book: Book, after: int) -> Change | None:
+        """The first change after that tick, if nothing else changes the book."""
+        done, case = int(self.ends.searchsorted(after, "right")), book.open_case(self.subject)
+        if done == len(self.ends):
+            return None
+        spans = self.spans(book, done)
+        readings, self.measured = self.measured or self.comparison.measure(spans), None
+        self._looked = spans, readings
+        bars = self._bars_for(spans.ends - spans.starts)
+        is_over = (readings.z > bars) & (readings.effect > self.least[:, None, None])
+        is_over &= spans.ends - spans.starts >= self.shortest
+        if case and case.lead != self.lead:
+            return None
+        if not case and isinstance(self.comparison, AgainstPast) and (has_gap := is_over.any(axis=0)).any():
+            own = Spans(*(np.broadcast_to(one, has_gap.shape)[has_gap][None] for one in spans))
+            of_those = Readings(*(one[:, None, has_gap] for one in readings)), bars[:, None, has_gap]
+            is_over[:, has_gap] &= ~self.comparison.is_excused(own, *of_those)[:, 0]
+        may_open = np.broadcast_to(self.may_open & self.has_labels, self.ends.shape)[done:]
+        changes = self._is_mended(case, readings, is_over, spans) if case else is_over.any(axis=(0, 1)) & may_open
+        if (changes := changes & (spans.starts[0] < spans.ticks)).any():
+            at = int(changes.argmax())
+            then, sureness = Readings(*(one[..., at] for one in readings)), (is_over * readings.z / bars)[..., at]
+            opened = partial(self._stating(book).case, then, sureness, spans.starts[:, at], int(spans.ticks[at]))
+            return Change(int(spans.ticks[at]), None if case else opened)
+        if self.bar_of_days is None or self.ends[-1] % TICKS_A_DAY or spans.starts[0, -1] == self.ends[-1]:
+            return None
+        return self._close_by_days(case) if case else self._open_by_days(book)
+
+    def note_judged(self, book: Book, after: int, up_to: int) -> None:
+        """Those ticks are as it last looked at them."""
+        if count := np.count_nonzero((self.ends > after) & (self.ends <= up_to)):
+            spans, readings = self._looked
+            self.judged.append((spans.starts[:, :count], readings.z[..., :count]))
+            if (case := book.open_case(self.subject)) and case.lead == self.lead:
+                self._stating(book).refresh(case, spans.ticks[:count])
+
+    def _since(self, book: Book) -> Array:
+        closed_at = book.closed_at(self.subject)
+        first = max(self.comparison.stretch.past.first_tick, 0 if closed_at is None else closed_at - self.lead)
+        return np.broadcast_to(np.maximum(self.since, first), self.ends.shape)
+
+    def _stating(self, book: Book) -> Stating:
+        since = int(self._since(book)[0])
+        return Stating(self.subject, self.kind, self.comparison, self.least, since, self.lead, self.delay, self.gauge)
 
     def _bars_for(self, lengths: Array) -> Array:
         """A horizon that is cut short may be as wild as any shorter one."""
@@ -112,37 +135,78 @@ class Watch:
         # A feed that comes and goes is one finding.
         least_calm = TICKS_AN_HOUR if self.kind == "feature_broken" else TICKS_AN_HOUR // 4
         is_mended = is_better & is_small & is_calm & is_usual & (ends - starts >= least_calm)
-        is_slight = (z[-1] < _USUAL_Z) | (effect[-1] < self.least[which] / 2)
-        column = tally.PREDICTIONS if self.kind == "prediction_drift" else tally.PAIRS
-        is_judged = (recent[column][-1] > 0) | (ends > opened + TICKS_A_DAY)
-        is_long_ago = ends > opened + 4 * TICKS_AN_HOUR
-        mended: Array = is_mended.any(axis=0) | (is_slight & is_calm[-1] & is_judged & is_long_ago)
+        is_slight = self._is_slight(case, effect[-1], z[-1]) & is_calm[-1] & (ends > opened + 4 * TICKS_AN_HOUR)
+        has_records = recent[tally.PREDICTIONS if self.kind == "prediction_drift" else tally.PAIRS][-1] > 0
+        is_slight &= has_records | (ends > opened + TICKS_A_DAY)
+        if self.bar_of_days is not None and is_slight.any():
+            is_slight &= self._would_show(case, starts[-1], ends)
+        mended: Array = is_mended.any(axis=0) | is_slight
         return mended
 
-    def _case(self, readings: Readings, sureness: Array, starts: Array, end: int) -> Case:
-        """Of the signals that are nearly as sure as the surest, it names the first."""
-        surest, horizon = map(int, np.unravel_index(sureness.argmax(), sureness.shape))
-        z, effect = readings.z[:, horizon], readings.effect[:, horizon]
-        named = int(
-            ((z >= _NEARLY_AS_SURE * z[surest]) & (effect > np.minimum(self.least, effect[surest] / 2))).argmax()
+    def _is_slight(self, case: Case, effect: Array, z: Array) -> Array:
+        is_slight: Array = (z < _USUAL_Z) | (effect < self.least[case.signal] / 2)
+        return is_slight
+
+    def _surely_better(self, case: Case) -> float:
+        """A z for days. It is higher where healthy days differ much."""
+        return max(self.bar_of_days or 0, _SHARE_OF_THE_BAR * float(self.bars[case.signal, -1]))
+
+    def _would_show(self, case: Case, starts: Array, ends: Array) -> Array:
+        """With few labels, one day of a fault often looks usual. So it must hold the fault, or be surely better."""
+        stretch = self.comparison.stretch
+        before = stretch.totals(np.minimum(max(case.onset, stretch.first), starts), starts).whole()
+        fault, day = (
+            before + stretch.between(min(case.onset, stretch.first), stretch.first),
+            stretch.totals(starts, ends),
         )
-        signals, series, onset = self.comparison.signals, self.subject.series, int(starts[horizon])
-        metric, is_feature = signals[named].metric, self.kind == "feature_broken"
-        before, now = float(readings.before[named, horizon]), float(readings.now[named, horizon])
-        is_of_a_model = self.kind in ("drop", "challenger_worse")
-        blamed = self.comparison.blame(signals[surest], signals[named], onset, end) if is_of_a_model else Blame()
-        summary = wording.change(metric, series, before, now, spell((end - onset) * TICK), self.comparison.rival)
-        finding = Finding(
-            kind=self.kind,
-            model=series.model,
-            metric=metric,
-            slice_by=None if is_feature else series.slice_by or None,
-            slice=None if is_feature else series.slice or None,
-            feature=series.slice if is_feature else None,
-            start=end * TICK,
-            before=before,
-            now=now,
-            summary=summary + blamed.words,
-            suspects=list(blamed.suspects),
-        )
-        return Case(self.subject, finding, onset, surest, self.comparison.baseline_to_keep(onset))
+        is_better = read([self.comparison.signals[case.signal]], fault, day.whole()).z[0] > self._surely_better(case)
+        was_busy = fault[:, tally.PAIRS] * TICKS_A_DAY > _PAIRS_OF_A_BUSY_DAY * (starts - case.onset)
+        would_show: Array = (starts <= case.onset) | is_better | (was_busy & (day[tally.PAIRS] == 0))
+        return would_show
+
+    def _open_by_days(self, book: Book) -> Change | None:
+        end, comparison = int(self.ends[-1]), self.comparison
+        firsts = end // TICKS_A_DAY - _DAYS_BACK
+        firsts = firsts[firsts * TICKS_A_DAY >= self._since(book)[-1]]
+        if isinstance(comparison, AgainstPast):
+            learnt = np.array(comparison.usual.days if comparison.usual else [])
+            firsts = firsts[
+                (learnt < firsts[:, None]).sum(axis=1) >= np.maximum(end // TICKS_A_DAY - firsts, _LEAST_DAYS_BEFORE)
+            ]
+        if not (len(firsts) and np.ravel(self.may_open)[-1]):
+            return None
+        readings = comparison.measure_days(firsts, self.ends[-1:])
+        sureness = readings.z * ((readings.z > self.bar_of_days) & (readings.effect > self.least[:, None]))
+        if not sureness.any():
+            return None
+        return Change(end, partial(self._stating(book).case, readings, sureness, firsts * TICKS_A_DAY, end))
+
+    def _close_by_days(self, case: Case) -> Change | None:
+        """The evidence since the onset has faded, or the last days look usual and surely better, or have no pairs."""
+        end, stretch = int(self.ends[-1]), self.comparison.stretch
+        if end <= case.onset + TICKS_A_DAY:
+            return None
+        lasts = end // TICKS_A_DAY - np.append(1, _DAYS_BACK)
+        firsts = np.append(case.onset // TICKS_A_DAY, lasts[lasts * TICKS_A_DAY > case.onset])
+        _, _, effect, z = (one[case.signal] for one in self.comparison.measure_days(firsts, self.ends[-1:]))
+        recent = np.array([stretch.between(first * TICKS_A_DAY, end) for first in firsts[1:].tolist()])
+        gain = read([self.comparison.signals[case.signal]], stretch.between(case.onset, end) - recent, recent).z[0]
+        has_faded = z.max() < _FADED_Z or effect.max() < self.least[case.signal] / 2
+        is_better = (gain > self._surely_better(case)) & self._is_slight(case, effect[1:], z[1:])
+        is_gone = not stretch.between(end - _DAYS_TO_BE_GONE * TICKS_A_DAY, end)[tally.PAIRS]
+        return Change(end, None) if has_faded or is_better.any() or is_gone else None
+
+
+def follow(book: Book, watches: Sequence[Watch]) -> None:
+    """They are of one subject, each at an age of its own. The first to see a fault opens its finding, and closes it."""
+    after, last = min(int(one.ends[0]) for one in watches) - 1, max(int(one.ends[-1]) for one in watches)
+    while after < last:
+        changes = [change for one in watches if (change := one.look(book, after))]
+        change = min(changes, key=lambda one: one.tick, default=None)
+        for one in watches:
+            one.note_judged(book, after, change.tick if change else last)
+        if change and change.case:
+            book.open(change.case())
+        elif change:
+            book.close(watches[0].subject, change.tick * TICK)
+        after = change.tick if change else last

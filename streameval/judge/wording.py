@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from streameval.judge.signals import Signal
-from streameval.stats.summary import SeriesName
+from streameval.stats.summary import CLASS, SeriesName
 
 _TITLES = {
     "roc_auc": "ROC AUC",
@@ -27,7 +27,9 @@ def figure_of(metric: str, series: SeriesName) -> str:
 
 
 def named(series: SeriesName) -> str:
-    return f"{series.model} in {series.slice_by} {series.slice}" if series.slice_by else series.model
+    if series.slice_by == CLASS:
+        return f"{series.model} for the class {series.slice}"
+    return f"{series.model} in {series.slice_by} {series.slice}" if series.is_slice else series.model
 
 
 def change(metric: str, series: SeriesName, before: float, now: float, span: str, rival: str | None) -> str:
@@ -40,6 +42,15 @@ def change(metric: str, series: SeriesName, before: float, now: float, span: str
         return f"{figure_of(metric, series)} is {now:.3g} over {span}, where {rival} has {before:.3g}"
     moved = "risen" if now > before else "fallen"
     return f"{figure_of(metric, series)} has {moved} from {before:.3g} to {now:.3g} over {span}"
+
+
+def smallest_drop(series: SeriesName, metric: str, day: float, week: float) -> str:
+    if metric == "mean_absolute_error":
+        sizes = f"rise by {day:.0%} to be found within a day, and by {week:.0%}"
+    else:
+        unit = " of its scale" if metric == "mean_rating" else ""
+        sizes = f"fall by {day:.2g}{unit} to be found within a day, and by {week:.2g}"
+    return f"{figure_of(metric, series)} must {sizes} to be found within a week."
 
 
 def still_learning(model: str, days: int, needed: int, has_reference: bool, signals: Sequence[Signal]) -> str:

@@ -4,20 +4,22 @@ Every task fills the columns that it has. The layout is stored, so it is part of
 """
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from streameval.core.arrays import Array
+from streameval.stats import calibration
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Buckets, Histograms, order_keys
 from streameval.stats.profile import Profile
-from streameval.stats.summary import Summary
-from streameval.stats.tables import DETAIL_BITS, CountsTable, Handle, HistogramsTable
+from streameval.stats.summary import CALIBRATION, CLASS, Summary
+from streameval.stats.tables import DETAIL_BITS, DETAILS, CountsTable, Handle, HistogramsTable
 
 BINS = 32
+CROWDED = 0.2
 
 PAIRS, PREDICTIONS = 0, 1
 SHARES = {"precision": 2, "recall": 4, "false_positive_rate": 6, "accuracy": 8, "f1": 10}
@@ -32,6 +34,11 @@ WIDTH = POSITIVES.stop
 """With weights a row is twice as wide. Its second half is the first, counted with squared weights."""
 CUBES = WIDTH + PREDICTIONS
 """There, the sum of the cubed weights. Over that of their squares it is about the largest weight."""
+
+BIN_SIZES, BIN_OUTCOMES, BIN_SCORES = (
+    slice(24 + at * calibration.BINS, 24 + (at + 1) * calibration.BINS) for at in range(3)
+)
+"""In a row of calibration, which has no other bins. A regression's has the sum of its signed errors as `ERRORS`."""
 
 FEATURE_SHARES = {"missing": 2, "out_of_range": 4, "unseen": 6, "repeats": 8, "other_repeats": 10}
 """A feature's rows have a layout of their own: as `SHARES`, after two columns that both count the
@@ -57,6 +64,23 @@ def rank_bins(scores: Array, probability: bool) -> Array:
     return (_PROBABILITY_EDGES if probability else _RAW_EDGES).searchsorted(scores, side="right")
 
 
+def crowding(buckets: Buckets, probability: bool) -> float:
+    """The chance that two of its scores share one of the `rank_bins`."""
+    by_bin = np.bincount(rank_bins(buckets.low, probability), np.abs(buckets.counts).sum(axis=0))
+    return float(by_bin @ by_bin / by_bin.sum() ** 2) if by_bin.any() else 0.0
+
+
+def own_edges(labelled: Buckets, probability: bool) -> Array | None:
+    """For scores that crowd into a few of the `rank_bins`: edges that share out each class evenly."""
+    if len(labelled.low) < 2 or crowding(labelled, probability) < CROWDED:
+        return None
+    counts = labelled.counts.clip(0)
+    shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)).sum(axis=0).cumsum()
+    lasts = shares.searchsorted(np.arange(1, BINS) / BINS * shares[-1]).clip(max=len(shares) - 2)
+    edges: Array = labelled.high[lasts] / 2 + labelled.low[lasts + 1] / 2
+    return edges
+
+
 def drift_bins(scores: Array, probability: bool) -> Array:
     """Values of an unknown scale go round the bins, two to each doubling. Drift needs no order."""
     if probability:
@@ -70,6 +94,16 @@ def class_bins(names: list[str]) -> Array:
     return np.array([zlib.crc32(name.encode()) % (BINS - 1) for name in names], np.int64)
 
 
+class Cells(NamedTuple):
+    """Values for the rows of a whole model's classes, or of its calibration."""
+
+    slice_by: str
+    places: Array
+    codes: Array
+    columns: Array
+    values: Array
+
+
 class Tallies:
     """The rows of every series of a summary."""
 
@@ -79,23 +113,45 @@ class Tallies:
         self._tables = {
             replace(handle, name=handle.name.removesuffix(suffix)): table.valued() for handle, table in named
         }
+        self._is_whole = np.array([not name.slice_by for name in summary.names], bool)[summary.name_of]
         self.rows = np.zeros((len(summary), WIDTH))
+        self.of_parts: list[Cells] = []
+        self.ranked: HistogramsTable | None = None
+        """The table that `add_labelled_scores` has put into bins."""
 
-    def add(self, places: Array, columns: Array | int, values: Array) -> None:
+    def add(self, places: Array, columns: Array | int, values: Array, codes: Array | None = None) -> None:
+        """With the codes of their classes, the values count for those too."""
         np.add.at(self.rows.reshape(-1), places * WIDTH + columns, values.astype(float))
+        if codes is not None:
+            self._add_to_parts(CLASS, places, codes, columns, values)
 
-    def add_share(self, name: str, places: Array, bad: Array, good: Array) -> None:
-        self.add(places, SHARES[name], bad)
-        self.add(places, SHARES[name] + 1, good)
+    def add_to_calibration(self, places: Array, columns: Array | int, values: Array) -> None:
+        self._add_to_parts(CALIBRATION, places, 0, columns, values)
+
+    def _add_to_parts(
+        self, slice_by: str, places: Array, codes: Array | int, columns: Array | int, values: Array
+    ) -> None:
+        kept = self._is_whole[places] & (values != 0)
+        self.of_parts.append(
+            Cells(slice_by, *(one[kept] for one in np.broadcast_arrays(places, codes, columns, values)))
+        )
+
+    def add_share(self, name: str, places: Array, bad: Array, good: Array, codes: Array | None = None) -> None:
+        self.add(places, SHARES[name], bad, codes)
+        self.add(places, SHARES[name] + 1, good, codes)
 
     def add_mean(self, slot: int, places: Array, sums: Array) -> None:
         for column, own in enumerate(sums, mean_columns(slot).start):
             self.add(places, column, own)
 
-    def add_decisions(self, places: Array, hits: Array, false_alarms: Array, misses: Array) -> None:
-        self.add_share("precision", places, false_alarms, hits)
-        self.add_share("recall", places, misses, hits)
+    def add_decisions(
+        self, places: Array, hits: Array, false_alarms: Array, misses: Array, codes: Array | None = None
+    ) -> None:
+        self.add_share("precision", places, false_alarms, hits, codes)
+        self.add_share("recall", places, misses, hits, codes)
         self.add_share("f1", places, (false_alarms + misses) / 2, hits)
+        if codes is not None:
+            self._add_to_parts(CLASS, places, codes, PAIRS, hits + false_alarms + misses)
 
     def add_classes(self, handle: CountsTable, names: list[str]) -> None:
         if handle in self._tables:
@@ -114,6 +170,16 @@ class Tallies:
             places, bins = self._places_of_buckets(table), rank_bins(table.low, table.probability)
             for columns, counts in zip((NEGATIVES, POSITIVES), table.counts, strict=True):
                 self.add(places, columns.start + bins, counts)
+            self.ranked = handle
+
+    def add_class_scores(self, handle: HistogramsTable, codes: int, sides: Callable[[Array], Iterable[Array]]) -> None:
+        """Of a table whose details under `codes` are classes. `sides` makes negatives and positives of its counts."""
+        if isinstance(table := self._tables.get(handle), Histograms):
+            table = table.only(table.keys & DETAILS < codes)
+            places, bins = self._places_of_buckets(table), rank_bins(table.low, table.probability)
+            classes = np.repeat(table.keys & DETAILS, np.diff(table.starts))
+            for columns, counts in zip((NEGATIVES, POSITIVES), sides(table.counts), strict=True):
+                self.add(places, columns.start + bins, counts, classes)
 
     def has(self, handle: CountsTable) -> bool:
         return handle in self._tables
@@ -122,7 +188,7 @@ class Tallies:
         """For each key of a table: the place of its series, its detail, and its counts."""
         table = self._tables[handle]
         assert isinstance(table, Counts)
-        details = table.keys & (1 << DETAIL_BITS) - 1
+        details = table.keys & DETAILS
         return table.keys >> DETAIL_BITS, details, table.counts
 
     def _places_of_buckets(self, table: Histograms) -> Array:
@@ -152,8 +218,10 @@ def tally_of_profile(profile: Profile, task: Tallied) -> Array:
         np.add.at(row[SCORES], drift_bins(_middles(scores), probability), scores.counts.sum(axis=0))
         row[MOMENTS] = [sums.sum() for sums in _moments(scores.low, scores.high, scores.counts.sum(axis=0))]
     if labelled := profile.labelled:
+        middles, edges = _middles(labelled), own_edges(labelled, probability)
+        bins = rank_bins(middles, probability) if edges is None else edges.searchsorted(middles)
         for columns, counts in zip((NEGATIVES, POSITIVES), labelled.counts, strict=True):
-            np.add.at(row[columns], rank_bins(_middles(labelled), probability), counts / profile.typical_weight)
+            np.add.at(row[columns], bins, counts / profile.typical_weight)
     for slot, name in enumerate(task.tallied_means):
         if mean := profile.shares.get(name):  # as so many coin flips
             row[mean_columns(slot)] = mean.trials, mean.share * mean.trials, mean.share * mean.trials

@@ -285,6 +285,7 @@ class Watched(Struct):
     heir_of: str | None
     inherited: dict[int, str]
     peaks: dict[str, dict[int, Any]]
+    is_hourly: bool = False
 
 
 class Finding(Struct):
@@ -312,6 +313,7 @@ class Case(Struct):
     signal: int
     baseline: list[float] | None
     is_accepted: bool
+    lead: int = 0
 
 
 class Judge(Struct):
@@ -323,6 +325,8 @@ class Judge(Struct):
     last_seen: dict[str, int] = {}
     gaps: dict[str, dict[int, int]] = {}
     source_ticks: dict[str, set[int]] = {}
+    label_silences: list[tuple[int, int, int | None]] = []
+    ages_since: int | None = None
 
 
 def encode(value: Any) -> bytes:

@@ -57,6 +57,8 @@ class Task(ABC, Generic[ConfigT]):
     """Those on which it compares two models."""
     duelled: ClassVar[tuple[str, ...]] = ("f1",)
     """The metrics that are compared pair by pair. The judge's tallies have the sums of the first."""
+    calibration_signals: Sequence[Signal] = ()
+    """Those for the rows that `tally` fills with `add_to_calibration`."""
     tallied_means: ClassVar[tuple[str, ...]] = ()
     """The names in its profile's `shares` that `tally` keeps as means, by slot."""
     tallies_records_as_a_class: ClassVar[bool] = False

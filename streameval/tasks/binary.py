@@ -1,6 +1,6 @@
 """A classifier with two classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -26,6 +26,7 @@ from streameval.core.mistakes import Mistakes
 from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent, name, number
 from streameval.judge import signals as watch
+from streameval.judge.calibration import CALIBRATION_ERROR
 from streameval.stats.amounts import AMOUNTS, SIZES, share_of_amounts, sizes_table
 from streameval.stats.blocking import stops_dead
 from streameval.stats.calibration import surprise
@@ -84,8 +85,9 @@ class Binary(Task[BinaryConfig]):
         *("amount_precision", "amount_recall"),
     )
     ceilings = ("false_positive_rate", "positive_rate", *scoring.OF_PROBABILITIES)
-    signals = (watch.BINARY_PRECISION, watch.RECALL, watch.ROC_AUC, watch.FALSE_POSITIVE_RATE)
-    overall_signals = (watch.ROC_AUC, watch.BINARY_F1)
+    signals: Sequence[watch.Signal] = (watch.BINARY_PRECISION, watch.RECALL, watch.ROC_AUC, watch.FALSE_POSITIVE_RATE)
+    overall_signals: Sequence[watch.Signal] = (watch.ROC_AUC, watch.BINARY_F1)
+    calibration_signals = (CALIBRATION_ERROR,)
     kinds_of_mistake = ("false_positive", "false_negative")
 
     def __init__(self, config: BinaryConfig, classes: Classes) -> None:
@@ -94,6 +96,9 @@ class Binary(Task[BinaryConfig]):
         usual = (m.F1, m.PRECISION, m.RECALL, m.ACCURACY, m.ROC_AUC, m.AVERAGE_PRECISION)
         of_amounts = (m.AMOUNT_PRECISION, m.AMOUNT_RECALL) if config.maps("amount") else ()
         self.headline = [metric(None) for metric in (*usual, *of_amounts)]
+        if config.unlabelled_where:
+            self.signals = tuple(map(watch.needing_flags, self.signals))
+            self.overall_signals = tuple(map(watch.needing_flags, self.overall_signals))
         self._sides = config.sides
         self._unnamed_side = 0 if config.positive and not config.negative else None
         self.layouts = {
@@ -248,6 +253,7 @@ class Binary(Task[BinaryConfig]):
         tallies.add_classes(scoring.PREDICTED, list(SIDES))
         tallies.add_scores(SCORES_BY_SIDE)
         tallies.add_labelled_scores(SCORES_BY_LABEL)
+        scoring.tally_calibration(tallies)
         if tallies.has(PAIRS):
             places, cells, (counts,) = tallies.cells(PAIRS)
             rejections, false_alarms, misses, hits = (counts * (cells == cell) for cell in range(4))

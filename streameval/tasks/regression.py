@@ -26,6 +26,7 @@ from streameval.core.metrics import Figures, Sample
 from streameval.core.mistakes import Mistakes
 from streameval.core.values import Kind, absent, numbers
 from streameval.judge import signals as watch
+from streameval.judge.calibration import BIAS
 from streameval.stats import tally
 from streameval.stats.confusion import ratio
 from streameval.stats.counts import Counts
@@ -83,6 +84,7 @@ class Regression(Task[MonitorConfig]):
     signals = (watch.ERROR, watch.SCALED_ERROR)
     overall_signals = (watch.ERROR,)
     duelled = ("mean_absolute_error",)
+    calibration_signals = (BIAS,)
     kinds_of_mistake = ("over", "under")
 
     def __init__(self, config: MonitorConfig, classes: Classes) -> None:
@@ -192,6 +194,10 @@ class Regression(Task[MonitorConfig]):
             tallies.add(places, tally.ERRORS, values * (which == _ABSOLUTE))
             tallies.add(places, tally.ERROR_SQUARES, values * (which == _ABSOLUTE_SQUARED))
             tallies.add(places, tally.LABEL_SQUARES, values * is_label_square)
+            tallies.add_to_calibration(places, tally.ERRORS, values * (which == _ERROR))
+            tallies.add_to_calibration(places, tally.ERROR_SQUARES, values * (which == _SQUARED))
+            places, _, (pairs, _) = tallies.cells(PAIRS)
+            tallies.add_to_calibration(places, tally.PAIRS, pairs)
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         signed, sizes = _errors(pairs.prediction, pairs.label)

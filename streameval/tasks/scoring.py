@@ -15,6 +15,7 @@ from streameval.core.columns import distinct_values
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Figures, Metric, Sample
+from streameval.stats import tally
 from streameval.stats.calibration import EPSILON, bin_of, surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
@@ -28,6 +29,7 @@ from streameval.stats.selection import Selection
 from streameval.stats.summary import PAIRS, SeriesSummary
 from streameval.stats.sums import from_fixed, to_fixed
 from streameval.stats.tables import CountsTable, HistogramsTable, Tables
+from streameval.stats.tally import Tallies
 from streameval.stats.weights import Outcomes, weighted_share
 from streameval.tasks.class_codes import ONE_CLASS
 
@@ -137,6 +139,18 @@ def loss_tables(rows: Rows, squared_errors: Array, log_losses: Array) -> Tables:
 
 def calibration_table(rows: Rows, probabilities: Array, outcomes: Array) -> Counts:
     return rows.whole.count(bin_of(probabilities), (1, outcomes, *to_fixed(probabilities)))
+
+
+def tally_calibration(tallies: Tallies) -> None:
+    if tallies.has(CALIBRATION):
+        places, bins, (sizes, outcomes, *expected) = tallies.cells(CALIBRATION)
+        tallies.add_to_calibration(places, tally.PAIRS, sizes)
+        for columns, values in (
+            (tally.BIN_SIZES, sizes),
+            (tally.BIN_OUTCOMES, outcomes),
+            (tally.BIN_SCORES, from_fixed(*expected)),
+        ):
+            tallies.add_to_calibration(places, columns.start + bins, values)
 
 
 def loss_figures(selection: Selection) -> Iterator[Figures]:

@@ -15,7 +15,12 @@ def day_of(time):
 
 
 def summary(findings):
-    return [(one.kind, one.model, one.slice, one.end is None) for one in findings if one.kind != "prediction_drift"]
+    return [(one.kind, one.model, one.slice, one.end is None) for one in drops(findings)]
+
+
+def drops(findings):
+    """Shuffled scores are miscalibrated too."""
+    return [one for one in findings if one.kind not in ("prediction_drift", "miscalibrated")]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +36,7 @@ def learnt(traffic):
 
 
 def test_a_lasting_fault_pages_once_and_is_not_learnt(traffic, learnt):
-    (finding,) = learnt.branch(has_slices=False).play(with_fault(traffic, "shuffle", FAULT), 30)
+    (finding,) = drops(learnt.branch(has_slices=False).play(with_fault(traffic, "shuffle", FAULT), 30))
     assert (finding.kind, finding.end) == ("drop", None)
     assert 0 < day_of(finding.start) - FAULT < 2 / 24
     assert f" from {finding.before:.3g} to {finding.now:.3g} over " in finding.summary
@@ -40,7 +45,7 @@ def test_a_lasting_fault_pages_once_and_is_not_learnt(traffic, learnt):
 def test_a_mended_fault_closes_and_no_slice_is_blamed_for_sharing_in_it(traffic, learnt):
     findings = learnt.branch().play(with_fault(traffic, "dead", FAULT, FAULT + 0.25), LEARNT + 2)
     assert summary(findings) == [("drop", "v1", None, False)]
-    assert 0 < day_of(findings[0].end) - FAULT - 0.25 < 1.5 / 24
+    assert 0 < day_of(drops(findings)[0].end) - FAULT - 0.25 < 1.5 / 24
 
 
 def test_a_broken_slice_is_named(traffic, learnt):
@@ -65,9 +70,9 @@ def test_a_challenger_is_held_against_the_champion_from_the_first_day(traffic):
 
 def test_baseline_since_accepts_a_lasting_change(traffic):
     trial = Trial(regions=[], alerts={"baseline_since": iso((START + 12 * DAY) * SECOND)})
-    (finding,) = trial.play(with_fault(traffic, "shuffle", 10.5), 24)
+    (finding,) = drops(trial.play(with_fault(traffic, "shuffle", 10.5), 24))
     assert (day_of(finding.start) < 11, day_of(finding.end)) == (True, 12)
-    assert summary(trial.play(with_fault(with_fault(traffic, "shuffle", 10.5), "shuffle", 24.5, seed=1), 26)[1:]) == [
+    assert summary(trial.play(with_fault(with_fault(traffic, "shuffle", 10.5), "shuffle", 24.5, seed=1), 26))[1:] == [
         ("drop", "v1", None, True)
     ]
 

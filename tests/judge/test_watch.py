@@ -13,7 +13,7 @@ from streameval.judge.comparisons import AgainstPast, Evidence
 from streameval.judge.learning import bars_of, learnt_days, note_peaks
 from streameval.judge.past import HORIZONS, TICKS_A_DAY, Past, Usual
 from streameval.judge.signals import ACCURACY
-from streameval.judge.watch import Watch
+from streameval.judge.watch import Watch, follow
 from streameval.stats import tally
 from streameval.stats.summary import SeriesName
 from tests.judge.tallies import config_of, spans_in, wrong
@@ -27,8 +27,11 @@ def watched(mistakes, bar=5.0, least=0.02, barred_until=0):
     past, ends = Past(24, 0, 0, recent=dict(enumerate(map(wrong, mistakes)))), np.arange(len(mistakes)) + 1
     evidence = Evidence({MODEL: past}, Book([]), ends)
     comparison = AgainstPast(evidence, SUBJECT, [ACCURACY], evidence.stretch(MODEL), None, 1000 * wrong(100))
-    watch = Watch(SUBJECT, "drop", comparison, 0, np.full((1, len(HORIZONS)), bar), np.array([least]))
-    watch.follow(evidence.book, ends, ends >= barred_until)
+    bars = np.full((1, len(HORIZONS)), bar)
+    follow(
+        evidence.book,
+        [Watch(SUBJECT, "drop", comparison, ends, bars, np.array([least]), may_open=ends >= barred_until)],
+    )
     return evidence.book
 
 
@@ -53,7 +56,15 @@ def test_a_drop_must_be_sure_and_large_and_not_barred(keys):
 def test_the_bar_is_the_median_plus_spreads_and_at_least_five():
     peaks = np.random.default_rng(0).normal([[[-9]], [[4]]], 2, (2, 7, 8)).swapaxes(0, 1)
     middle, upper = np.quantile(peaks, [0.5, 0.85], axis=0)
-    np.testing.assert_allclose(bars_of(list(peaks), 2), np.maximum(middle + 4 * np.maximum(upper - middle, 0.5), 5))
+    with_neighbours = [np.convolve(np.pad(own, 1, "edge"), np.ones(3) / 3, "valid") for own in upper - middle]
+    spreads = np.maximum(np.maximum(upper - middle, with_neighbours), 0.5)
+    np.testing.assert_allclose(bars_of(list(peaks), 2), np.maximum(middle + 4 * spreads, 5))
+
+
+def test_older_days_may_raise_a_bar_but_never_lower_it():
+    calm, stormy = ([np.full((1, 8), z + step * (day % 4)) for day in range(28)] for z, step in ((2.0, 0), (4.0, 2)))
+    assert bars_of(stormy + calm, 4)[0, 0] > bars_of(calm, 4)[0, 0]
+    assert bars_of(calm * 2 + stormy, 4)[0, 0] >= bars_of(stormy, 4)[0, 0]
 
 
 def test_a_slow_slide_does_not_raise_the_bar_of_the_longest_horizon():
@@ -74,7 +85,7 @@ def test_the_days_of_a_fault_are_learnt_only_if_it_was_short(end, days):
     finding = Finding(
         kind="drop", metric="", start=3 * TICKS_A_DAY * TICK, end=end and end * TICKS_A_DAY * TICK, summary=""
     )
-    assert learnt_days(Book([Case(SUBJECT, finding, 3 * TICKS_A_DAY)]), past, MODEL, QUALITY, 9) == days
+    assert learnt_days(Book([Case(SUBJECT, finding, 3 * TICKS_A_DAY)]), past, SUBJECT, 9) == days
 
 
 def test_the_baseline_is_the_same_hours_of_like_days():
@@ -87,7 +98,7 @@ def test_the_baseline_is_the_same_hours_of_like_days():
 
 
 def judged(mistakes, at_once, **keys):
-    task = SimpleNamespace(signals=[ACCURACY], overall_signals=[ACCURACY])
+    task = SimpleNamespace(signals=[ACCURACY], overall_signals=[ACCURACY], calibration_signals=[])
     bench = Bench(config_of(**keys), task)
     bench.add(
         [(name, at * TICK, (at + 1) * TICK, wrong(bad)) for name in mistakes for at, bad in enumerate(mistakes[name])]

@@ -35,6 +35,9 @@ def test_each_signal_reads_what_the_task_reports_and_a_reference_holds_the_same(
     for signal, now, before in zip(signals, readings.now, readings.before, strict=True):
         average = {"average": "micro"} if task == "multilabel" and signal.metric != "accuracy" else {}
         average |= {"k": 3} if task == "ranking" else {}
+        if signal.is_rough:
+            assert now == pytest.approx(profile.shares[signal.metric].value, abs=0.1)
+            continue
         assert now == pytest.approx(page(signal.metric, **average), abs=0.01 if signal.metric == "roc_auc" else 1e-9)
         assert now == pytest.approx(before) or signal.metric == "false_positive_rate"
     assert read([DRIFT], whole, tally.tally_of_profile(profile, driven.engine.task)).effect < 0.01

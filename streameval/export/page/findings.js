@@ -75,6 +75,11 @@ export function learningNotes({ monitor: { learning } }) {
   return learning.length > 0 && folded("learning", title, learning.map((text) => note(text)));
 }
 
+export function smallestDropNotes({ monitor: { smallest_drops: drops } }) {
+  const title = "What size of drop this stream can show";
+  return drops.length > 0 && folded("smallest", title, drops.map(({ summary }) => note(summary)));
+}
+
 export function closedFindingCard({ monitor, now }) {
   const closed = monitor.findings.filter(({ end }) => end).reverse();
   const times = (one) => [one.onset, one.start, one.end].map((time) => timeOf(time, now));

@@ -5,7 +5,7 @@ import { curveCards } from "./curves.js";
 import { html, show } from "./dom.js";
 import { exampleCard } from "./examples.js";
 import { featureCard } from "./features.js";
-import { closedFindingCard, findingBanners, learningNotes } from "./findings.js";
+import { closedFindingCard, findingBanners, learningNotes, smallestDropNotes } from "./findings.js";
 import { headlineTiles } from "./headline.js";
 import { daemonState, streamWarnings, whyNoFigures } from "./health.js";
 import { historyCard } from "./history.js";
@@ -54,7 +54,7 @@ export function draw(loaded) {
   showMonitors(loaded, warnings);
   show("absences", absenceBanners(loaded));
   const warningBanners = warnings.map((text) => banner("warning", "", html("b", {}, text)));
-  show("findings", view && [findingBanners(view), warningBanners, learningNotes(view)]);
+  show("findings", view && [findingBanners(view), warningBanners, learningNotes(view), smallestDropNotes(view)]);
   for (const [id, section] of Object.entries(SECTIONS)) show(id, view && section(loaded));
 }
 

@@ -21,6 +21,7 @@ from streameval.core.mistakes import Mistakes
 from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent
 from streameval.judge import signals as watch
+from streameval.judge.calibration import CALIBRATION_ERROR
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
@@ -63,7 +64,9 @@ class Multiclass(Task[MulticlassConfig]):
     label_kind = "name"
     floors = (*many.FLOORS, "balanced_accuracy", "mcc", "top_k_accuracy")
     ceilings = scoring.OF_PROBABILITIES
-    signals = overall_signals = (watch.ACCURACY,)
+    signals = (watch.ACCURACY, watch.POOLED_ROC_AUC)
+    overall_signals = (watch.ACCURACY,)
+    calibration_signals = (CALIBRATION_ERROR,)
     kinds_of_mistake = ("wrong_class",)
 
     def __init__(self, config: MulticlassConfig, classes: Classes) -> None:
@@ -218,10 +221,15 @@ class Multiclass(Task[MulticlassConfig]):
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, self.classes.names)
         tallies.add_scores(scoring.PREDICTED_SCORES)
+        tallies.add_class_scores(many.CLASS_SCORES, 1 << CLASS_BITS, iter)
+        scoring.tally_calibration(tallies)
         if tallies.has(PAIRS):
             places, cells, (counts,) = tallies.cells(PAIRS)
-            is_right = cells >> CLASS_BITS == cells & BACKGROUND
-            tallies.add_share("accuracy", places, counts * ~is_right, counts * is_right)
+            actual, predicted = cells >> CLASS_BITS, cells & BACKGROUND
+            right, wrong, none = counts * (actual == predicted), counts * (actual != predicted), 0 * counts
+            tallies.add_share("accuracy", places, wrong, right)
+            tallies.add_decisions(places, right, none, wrong, actual)
+            tallies.add_decisions(places, none, wrong, none, predicted % BACKGROUND)
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         return Mistakes({"wrong_class": _is_wrong(pairs)}, lambda rows: self._describe(pairs.take(rows)))

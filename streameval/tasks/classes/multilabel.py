@@ -17,6 +17,7 @@ from streameval.core.mistakes import Mistakes
 from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, absent, kind_of
 from streameval.judge import signals as watch
+from streameval.judge.calibration import CALIBRATION_ERROR
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
@@ -57,8 +58,9 @@ class Multilabel(Task[MultilabelConfig]):
     label_kind = "structure"
     floors = many.FLOORS
     ceilings = scoring.OF_PROBABILITIES
-    signals = (watch.PRECISION, watch.RECALL, watch.ACCURACY)
+    signals = (watch.PRECISION, watch.RECALL, watch.ACCURACY, watch.POOLED_ROC_AUC)
     overall_signals = (watch.F1,)
+    calibration_signals = (CALIBRATION_ERROR,)
     kinds_of_mistake = ("false_positive", "false_negative")
 
     def __init__(self, config: MultilabelConfig, classes: Classes) -> None:
@@ -163,9 +165,11 @@ class Multilabel(Task[MultilabelConfig]):
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, self.classes.names)
         tallies.add_scores(scoring.PREDICTED_SCORES)
+        tallies.add_class_scores(many.CLASS_SCORES, 1 << CLASS_BITS, iter)
+        scoring.tally_calibration(tallies)
         if tallies.has(_BY_CLASS):
-            places, _, (found, false_alarms, labelled) = tallies.cells(_BY_CLASS)
-            tallies.add_decisions(places, found, false_alarms, labelled - found)
+            places, codes, (found, false_alarms, labelled) = tallies.cells(_BY_CLASS)
+            tallies.add_decisions(places, found, false_alarms, labelled - found, codes)
             places, _, (pairs, all_right) = tallies.cells(_PAIRS_AND_ALL_RIGHT)
             tallies.add_share("accuracy", places, pairs - all_right, all_right)
 

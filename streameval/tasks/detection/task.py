@@ -58,7 +58,7 @@ class Detection(Task[DetectionConfig]):
         *("mean_average_precision", "mean_average_recall", "mean_iou", "precision", "recall", "f1"),
         *(*many.CLASS_FLOORS, "class_box_average_precision"),
     )
-    signals = (watch.PRECISION, watch.RECALL)
+    signals = (watch.PRECISION, watch.RECALL, watch.MEAN_AVERAGE_PRECISION)
     overall_signals = (watch.F1,)
     tallies_records_as_a_class = True
     kinds_of_mistake = ("false_positive", "false_negative")
@@ -160,10 +160,11 @@ class Detection(Task[DetectionConfig]):
             places, _, (images,) = tallies.cells(PREDICTIONS)
             tallies.add(places, tally.CLASSES.stop - 1, images)
         if tallies.has(matching.WORKING):
-            places, _, (hits, false_alarms, *_) = tallies.cells(matching.WORKING)
-            tallies.add_decisions(places, hits, false_alarms, -hits)
+            places, codes, (hits, false_alarms, *_) = tallies.cells(matching.WORKING)
+            tallies.add_decisions(places, hits, false_alarms, -hits, codes)
             places, details, (objects, *_) = tallies.cells(matching.RECALLED)
-            tallies.add_decisions(places, 0 * objects, 0 * objects, objects * (details < detail(1)))
+            tallies.add_decisions(places, 0 * objects, 0 * objects, objects * (details < detail(1)), details)
+            tallies.add_class_scores(matching.boxes_table(self.config), detail(1), _over_thresholds)
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         by_kind = zip(self.kinds_of_mistake, self._wrong_boxes(pairs), strict=True)
@@ -314,3 +315,9 @@ class Detection(Task[DetectionConfig]):
         envelope = np.maximum.accumulate([0.0, *curve["precision"][::-1]])[::-1]
         precisions: Array = envelope[np.searchsorted(curve["recall"], COMPARED_RECALLS - 1e-12)]
         return precisions
+
+
+def _over_thresholds(counts: Array) -> Array:
+    """The mean false alarms and the mean hits of each bucket."""
+    means: Array = counts.reshape(2, len(counts) // 2, -1).mean(axis=1)[::-1]
+    return means

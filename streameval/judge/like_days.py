@@ -1,0 +1,78 @@
+"""The baseline for spans of several days, which a stream with few labels needs in order to show a drop."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from streameval.core.arrays import Array
+from streameval.judge.past import DaysOff, Past
+from streameval.judge.signals import MEAN_PREDICTION, Readings, Signal, read
+from streameval.stats import tally
+
+_LASTING_SHARE = 0.25
+"""Of the variance by which days differ beyond chance. A healthy stream wanders, so this much never averages out."""
+_SHARE_OF_SWINGS, _MOST_FROM_SWINGS = 0.3, 5.0
+_WEEKLY_SWING = 1.2
+
+
+class LikeDays:
+    def __init__(self, signals: Sequence[Signal], past: Past, learnt: list[int], days_off: DaysOff) -> None:
+        self._signals, self._days, self._days_off = signals, np.array(learnt), days_off
+        self._tallies = np.stack([past.days[day].sum(axis=0) for day in learnt])
+        self._is_off = self._are_off(learnt)
+
+    def compare(self, now: Array, firsts: Array, today: int, baseline: Array | None = None) -> Readings:
+        """`now` has a tally from each of `firsts` to the end of today. Its baseline is the days before that first."""
+        is_earlier, days = self._days < firsts[:, None], np.arange(firsts.min(), today + 1)
+        off, lengths = (days >= firsts[:, None]) @ self._are_off(days.tolist()).astype(float), today + 1 - firsts
+        weights = is_earlier * np.where(self._is_off, off[:, None], (lengths - off)[:, None])
+        weights /= np.maximum(is_earlier @ (self._is_off[:, None] == self._is_off).astype(float), 1)
+        weights = np.where(weights.any(axis=1, keepdims=True), weights, is_earlier)
+        # Unequal weights are worth fewer days than they cover.
+        weights *= (weights.sum(axis=1) / np.maximum((weights**2).sum(axis=1), 1e-12))[:, None]
+        readings = read(self._signals, now, weights @ self._tallies if baseline is None else baseline)
+        chance = 1 / lengths + 1 / np.maximum(weights.sum(axis=1), 1)
+        excess = np.stack([self._excess(own) for own in is_earlier], axis=1)
+        growth = self.growth(now[:, tally.PAIRS] / lengths)
+        return readings._replace(z=readings.z / np.sqrt(growth * _variance(chance, excess) / chance))
+
+    def growth(self, pairs_a_day: Array) -> Array:
+        """How many times as busy as a usual day, beyond the week's own swing. The wander stands out that much more."""
+        growth: Array = (pairs_a_day / (_WEEKLY_SWING * np.median(self._tallies[:, tally.PAIRS]))).clip(1)
+        return growth
+
+    def doubts(self, length: int) -> tuple[Array, Array]:
+        """The standard error of each signal's effect over one day, and over so many days with their wander."""
+        errors = (np.abs(effect[z != 0] / z[z != 0]) for effect, z in zip(*self._of_each_day[2:], strict=True))
+        of_a_day, size = np.array([np.median(own) if len(own) else np.nan for own in errors][:-1]), len(self._days)
+        variance = _variance(1 / length + 1 / size, self._excess(np.ones(size, bool)))
+        return of_a_day, of_a_day * np.sqrt(variance / (1 + 1 / size))
+
+    @cached_property
+    def _of_each_day(self) -> Readings:
+        """Against the other days of its kind. The last signal is the mean prediction."""
+        are_alike = (self._is_off[:, None] == self._is_off) & ~np.eye(len(self._days), dtype=bool)
+        return read([*self._signals, MEAN_PREDICTION], self._tallies, are_alike @ self._tallies)
+
+    def _excess(self, is_counted: Array) -> Array:
+        """For each signal, how many times the variance of chance those days have beyond it, less the doubt of that.
+
+        Few labels hide it. But where the predictions swing from day to day, so does the world, and with it the quality.
+        """
+        z = self._of_each_day.z * is_counted
+        z[-1] = self._of_each_day.z[-1]
+        size = np.maximum(np.count_nonzero(z, axis=1), 2)
+        variance = ((z**2).sum(axis=1) - z.sum(axis=1) ** 2 / size) / (size - 1)
+        excess = (variance - 1 - np.sqrt(2 / size)).clip(0)
+        allowed: Array = np.maximum(excess[:-1], np.minimum(_SHARE_OF_SWINGS * excess[-1], _MOST_FROM_SWINGS))
+        return allowed
+
+    def _are_off(self, days: list[int]) -> Array:
+        return np.array([self._days_off.parts_of(day, 1)[0] for day in days], bool)
+
+
+def _variance(chance: Array | float, excess: Array) -> Array:
+    """Of the gap between two runs of days, in units of one day's variance by chance."""
+    variance: Array = chance + excess * (chance + _LASTING_SHARE)
+    return variance
