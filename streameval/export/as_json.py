@@ -84,6 +84,7 @@ def stopped_json(monitor: str, cause: str) -> dict[str, Any]:
         "samples",
         "intervals",
         "comparisons",
+        "smallest_drops",
         "rejections",
         "warnings",
         "findings",
