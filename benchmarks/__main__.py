@@ -25,6 +25,7 @@ NAMES = (
     "suspects",
     "features",
     "sampling",
+    "projections",
     "ranking",
 )
 

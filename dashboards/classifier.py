@@ -69,6 +69,22 @@ _binary = [
         {title: of_model(f"estimated_{name}") for title, name in _MAIN.items()},
     ),
 ]
+_projected = [
+    *(
+        banded_graph(
+            f"Projected {name}",
+            "What the predictions made in the window will show once every label is in, with the 95% interval.",
+            *(of_model(f"projected_{name}{end}") for end in ("", "_lower", "_upper")),
+        )
+        for name in ("precision", "recall")
+    ),
+    graph(
+        "Label maturity",
+        "The share of the expected labels that has come. Empty until one label_wait has passed.",
+        {"maturity": of_model("label_maturity")},
+        "percentunit",
+    ),
+]
 _amounts = [
     graph(
         "Amounts",
@@ -101,7 +117,7 @@ DASHBOARD = dashboard(
         "Errors": [[CONFUSION, *_curves], _parts, [WORST_CLASSES]],
         "Change": [[proven_drops(*_MAIN.values()), DRIFT], [_calibration, VOLUME]],
         "Champion against challenger": [_models],
-        "Binary models only": [_binary, _amounts],
+        "Binary models only": [_binary, _projected, _amounts],
     },
     finding_marks(*OF_MODEL),
 )

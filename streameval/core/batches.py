@@ -108,7 +108,8 @@ class Early(Pairs):
     """With a default label, what a real label changes as soon as it comes. They never count in the windows.
 
     Each label gives its pair and, with the opposite sign, the pair that the default label would make. `time` is the
-    prediction's, and `labelled_at` is when it got its first label.
+    prediction's, and `labelled_at` is when it got its first label. Only the real pair has the extra `delay`, which is
+    the time until a label gave it its value.
     """
 
 

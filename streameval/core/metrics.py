@@ -192,6 +192,16 @@ ESTIMATES = {
     for metric in (PRECISION, RECALL, ACCURACY, ROC_AUC)
 }
 
+_in = Group("Once every label is in")
+PROJECTED = {
+    of.name: _in(
+        f"projected_{of.name}", f"The {of.name} of the predictions made in the window, once all labels are in."
+    )
+    for of in (PRECISION, RECALL, POSITIVE_RATE)
+}
+_in.intervals(*PROJECTED.values())
+LABEL_MATURITY = _in("label_maturity", "Share that has come of the labels expected for the window's predictions.")
+
 _in = Group("Features")
 FEATURE_PSI = _in("feature_psi", "Population stability index of an input against the baseline.", "feature")
 FEATURE_KS = _in("feature_ks", "Kolmogorov-Smirnov distance of a numeric input from the baseline.", "feature")

@@ -25,7 +25,7 @@ from streameval.stats.summary import ALL_TIME, FEATURE, Summary
 from streameval.store import formats
 from streameval.timeline.baseline import Span
 from streameval.timeline.timeline import Timeline
-from streameval.timeline.view import FEATURES, TALLIES, Layer, Sums, counts_layer
+from streameval.timeline.view import DELAYS, FEATURES, TALLIES, Layer, Sums, counts_layer
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,7 @@ class Counting:
         self._state.series.touch(summed.counts)
         timeline.add(self._state.counts.layer, summed.counts)
         timeline.add(FEATURES, summed.features)
+        timeline.add(DELAYS, summed.delays)
         if judge:
             timeline.add(TALLIES, judge.tally(summed.by_label_time, is_recount))
             timeline.add(TALLIES, judge.watch(summed.feature_tallies))
@@ -76,6 +77,7 @@ class Counting:
         state.edits, state.recount_from = state.edits + 1, start
         is_of_no_use = before.counting.get("weights", []) != settings.counting["weights"]  # as they have another width
         timeline.move(TALLIES, TALLIES, lambda rows: _tallies_before(rows, NEVER if is_of_no_use else start))
+        timeline.move(DELAYS, DELAYS, lambda rows: Summary())
         return start
 
     def next_span(self, ledger: Ledger) -> Span:

@@ -17,6 +17,7 @@ from streameval.engine.state import State
 from streameval.judge.judge import Judge
 from streameval.report.history import History
 from streameval.report.notices import gather_notices, notices_of, telling_names, unseen_slices
+from streameval.report.projections import Projections
 from streameval.report.reference import Reference, save_reference
 from streameval.report.reporter import Moment, Reporter
 from streameval.report.series import absent_figures
@@ -29,7 +30,7 @@ from streameval.timeline.parts import Part
 from streameval.timeline.series import LINGER, MODELS, limit_key
 from streameval.timeline.tiers import step_of
 from streameval.timeline.timeline import Timeline
-from streameval.timeline.view import FEATURES, Sums, View
+from streameval.timeline.view import DELAYS, FEATURES, Sums, View
 
 LEAST_FOR_A_NOTICE = 100
 
@@ -46,6 +47,7 @@ class Reporting:
     ) -> None:
         self._config, self._task, self._state = config, task, state
         self._reporter = Reporter(config, task, features, reference)
+        self._projections = Projections(config, task)
         self.history = History(task, features, migrated_history)
         self._whole_models, self._noticed_at = Sums(_is_whole), NEVER
         self._names: dict[int, list[SeriesName]] = {}
@@ -69,6 +71,8 @@ class Reporting:
         config, state, task = self._config, self._state, self._task
         moment = self._moment(timeline, judge, least)
         windows = self._reporter.report(moment, may_be_stale)
+        if state.recount_from is None and not is_of_old_settings:
+            windows = self._projections.added_to(windows, timeline.view().layer(DELAYS), timeline.now, may_be_stale)
         notices = [*notices, *gather_notices(config, windows, moment.series, least), *self._of_limits(timeline.now)]
         overflows = {**state.series.overflows(), "max_classes": state.classes.overflows}
         overflows |= {"max_features": state.features.overflows} if config.features else {}

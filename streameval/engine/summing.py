@@ -45,15 +45,17 @@ class Summed(NamedTuple):
     by_label_time: Summary = Summary()
     features: Summary = Summary()
     feature_tallies: Summary = Summary()
+    delays: Summary = Summary()
     faults: Sequence[Fault] = ()
     """The rows that the task failed on."""
 
     @classmethod
     def merged(cls, parts: Sequence["Summed"]) -> "Summed":
-        counts, by_label_time, features, tallies = (Summary.merge([one[at] for one in parts]) for at in range(4))  # type: ignore[misc]
-        return cls(
-            counts, by_label_time, features, tallies, [fault for one in parts for fault in one.faults][:_MOST_FAULTS]
-        )
+        counts, by_label_time, features, tallies, delays = (
+            Summary.merge([one[at] for one in parts]) for at in range(5)
+        )  # type: ignore[misc]
+        faults = [fault for one in parts for fault in one.faults][:_MOST_FAULTS]
+        return cls(counts, by_label_time, features, tallies, delays, faults)
 
 
 class Summing:
@@ -67,12 +69,12 @@ class Summing:
         if frame.recount_from is not None:  # the recount will find the others in the ledger
             own = batch.take((batch.time < frame.recount_from) | (batch.time >= frame.covers[0][0]))
         if own:
-            counts, by_label_time, faults = self._summariser.summarise(own, frame.grid, frame.ticks)
+            counts, by_label_time, faults, delays = self._summariser.summarise(own, frame.grid, frame.ticks)
             if not (is_covered := within(own.time, frame.covers)).all():
                 counts = (
                     self._summariser.summarise(own, frame.grid).counts if (own := own.take(is_covered)) else Summary()
                 )
-            summed = Summed(counts, by_label_time if frame.ticks else Summary(), faults=faults)
+            summed = Summed(counts, by_label_time if frame.ticks else Summary(), delays=delays, faults=faults)
         if type(batch) is Predictions and self._features:  # not their revisions, which have no features
             steps = list(self._features.steps(batch, self._series.known_models(batch), frame.grid))
             summed = summed._replace(features=self._features.summary(steps))
@@ -83,8 +85,8 @@ class Summing:
 
     def again(self, records: Records, frame: Frame) -> Iterator[Summed]:
         for batch in _batches(records):
-            counts, by_label_time, _ = self._summariser.summarise(batch, frame.grid, frame.ticks)
-            yield Summed(counts, by_label_time if frame.ticks else Summary())
+            counts, by_label_time, _, delays = self._summariser.summarise(batch, frame.grid, frame.ticks)
+            yield Summed(counts, by_label_time if frame.ticks else Summary(), delays=delays)
 
 
 def _batches(records: Records) -> Iterator[Countable]:

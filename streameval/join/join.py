@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from streameval.core.arrays import Array, pieces, run_starts
 from streameval.core.batches import Duels, Early, Labels, Pairs, Predictions, Revisions
-from streameval.core.columns import Column, distinct_values, lengths_of
+from streameval.core.columns import Column, as_mask, distinct_values, lengths_of
 from streameval.core.config import STREAMS
 from streameval.core.counters import Counters
 from streameval.core.messages import BATCH_BYTES
@@ -220,7 +220,9 @@ class Join:
     def _early_difference(self, old: Entries, before: Pairing, new: Entries, after: Pairing) -> Iterator[Early]:
         if self.rules.default_label is not None and len(new.labels):
             before, after = self.rules.as_labels_come(old, before), self.rules.as_labels_come(new, after)
-            _, is_gone, is_added = self._changes(old, before, new, after)
+            place, is_gone, is_added = self._changes(old, before, new, after)
+            is_moved = before.is_paired & ~is_gone & (_delays(old, before) != _delays(new, after)[place])
+            is_gone[is_moved] = is_added[place[is_moved]] = True
             yield from self._early(old, before, is_gone, -1)
             yield from self._early(new, after, is_added, +1)
 
@@ -230,7 +232,7 @@ class Join:
             yield from self._early(entries, early, early.is_paired, sign)
 
     def _early(self, entries: Entries, pairing: Pairing, is_wanted: Array, sign: int) -> Iterator[Early]:
-        rows = np.flatnonzero(is_wanted)
+        rows, delays = np.flatnonzero(is_wanted), _delays(entries, pairing)
         for piece, pairs in self._in_pieces(entries, pairing, rows, sign):
             predictions = entries.predictions.records.take(rows[piece])
             weight, extras = _measures(predictions, {})
@@ -238,7 +240,8 @@ class Join:
             by_default = replace(pairs, sign=-pairs.sign, weight=weight, label=label, extras=extras)
             if self.rules.unlabelled_where:
                 by_default = by_default.take(~self.rules.is_unlabelled(predictions))
-            yield Early(**vars(Pairs.concatenate([pairs, by_default])))
+            real = replace(pairs, extras=pairs.extras | {"delay": pa.array(delays[rows[piece]])})
+            yield Early(**vars(Pairs.concatenate([real, by_default])))
 
     def _pairs(self, entries: Entries, pairing: Pairing, is_wanted: Array, sign: int) -> Iterator[Pairs]:
         for _, pairs in self._in_pieces(entries, pairing, np.flatnonzero(is_wanted), sign):
@@ -321,6 +324,18 @@ class Join:
         for stream, total in totals.items():
             self.counters.waiting[stream] += sign * total
         return totals
+
+
+def _delays(entries: Entries, pairing: Pairing) -> Array:
+    """From each prediction to its first label or, if that was overruled by another value, to the winning one."""
+    labels, first, winning = entries.labels, pairing.first_label, pairing.winning_label
+    if not len(labels):
+        return np.zeros(len(first))
+    deciding, rows = first.copy(), np.flatnonzero(first != winning)
+    overruled = rows[as_mask(pc.not_equal(labels.payload.take(first[rows]), labels.payload.take(winning[rows])))]
+    deciding[overruled] = winning[overruled]
+    delays: Array = (labels.time[deciding] - entries.predictions.time).clip(0)
+    return delays
 
 
 def _labels_of(entries: Entries) -> Labels:

@@ -86,7 +86,7 @@ class Codec:
         columns = dict(zip(table.column_names, table.columns, strict=True))
         columns.setdefault("id", pa.nulls(len(table), pa.string()))
         ids, time, sign = columns["id"], micros_of(columns["time"]), columns["sign"].to_numpy()
-        extras = {key: columns[key] for key in EXTRAS if key in columns}
+        extras = {key: columns[key] for key in (*EXTRAS, "delay") if key in columns}
         if name == LABELS:
             return Labels(ids, time, micros_of(columns["arrival"]), _read(self._of_labels, columns), extras)
         slices = {field: _slice_values(columns, field) for field in self._slices}

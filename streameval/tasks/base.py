@@ -109,6 +109,10 @@ class Task(ABC, Generic[ConfigT]):
     def summarise_duels(self, rows: Rows, duels: Duels) -> Tables:
         """Both models' losses for each of `duelled`; see `stats/duels.py`."""
 
+    def cells_of(self, batch: Predictions | Pairs) -> Array | None:
+        """For a task with two classes, whose figures can be projected: each row's side, plus twice a pair's label."""
+        return None
+
     @abstractmethod
     def figures(self, summary: Summary, series: Array) -> Iterable[Figures]:
         """Every metric that has a slice twin, for all of the rising `series`. One that none has may be left out."""

@@ -160,6 +160,12 @@ class Binary(Task[BinaryConfig]):
         losses = (sides != labels for _, sides in both)
         return duel_tables(rows, *losses) | joint_tables(rows, labels, both, self.config.probability)
 
+    def cells_of(self, batch: Predictions | Pairs) -> Array:
+        if isinstance(batch, Predictions):
+            return self._scores_and_sides(batch.payload, batch)[1]
+        cells: Array = 2 * items_of(batch.label, _SIDE) + self._scores_and_sides(batch.prediction, batch)[1]
+        return cells
+
     def figures(self, summary: Summary, series: Array) -> Iterator[Figures]:
         selection = Selection(summary, series)
         confusion = Confusion(*selection.dense(PAIRS, 4)[0])

@@ -19,6 +19,7 @@ from streameval.stats.rows import Rows
 from streameval.stats.summary import AGE, PREDICTIONS, RIVAL, Summary
 from streameval.stats.tables import Tables
 from streameval.stats.weights import weighted_tables
+from streameval.timeline.delays import summarise_delays
 from streameval.timeline.series import MODELS, Admitted, SeriesIndex, Values, series_of
 from streameval.timeline.tiers import Grid
 
@@ -45,6 +46,8 @@ class Summarising(Protocol):
 
     def summarise_duels(self, rows: Rows, duels: Duels) -> Tables: ...
 
+    def cells_of(self, batch: Countable) -> Array | None: ...
+
 
 class Fault(NamedTuple):
     """One row that the task failed on."""
@@ -63,6 +66,7 @@ class Summarised(NamedTuple):
     real label changes it at the first age by which it had come. Both are filed that many ticks after the prediction.
     """
     faults: list[Fault]
+    delays: Summary = Summary()
 
 
 @dataclass
@@ -109,17 +113,26 @@ class Summariser:
             return self._of_predictions(batch, grid, ticks)
         if isinstance(batch, Early):
             models = self._index.admit(self._config, {MODELS: batch.model}, batch.predicted_at)[MODELS]
-            return Summarised(Summary(), self._by_age(batch, models, ticks) if ticks else Summary(), [])
+            by_age = self._by_age(batch, models, ticks) if ticks else Summary()
+            return Summarised(Summary(), by_age, [], self._delays(batch, models, grid))
+        delays = Summary()
         if isinstance(batch, Duels):
             models, rivals = map(self._index.fields[MODELS].known, (batch.model, batch.rival))
             count = _Counting(self._duel_tables, batch, batch.sign, models, {RIVAL: rivals}, self._words)
         else:
             fields = self._index.admit(self._config, {MODELS: batch.model, **self._slices(batch)}, batch.predicted_at)
             count = _Counting(self._pair_tables, batch, batch.sign * batch.weight, fields[MODELS], fields, self._words)
+            if self._config.default_label is None:
+                delays = self._delays(batch, fields[MODELS], grid)
         counts, faults = count.at(grid, batch.time)
         is_in_ticks = self._config.window_by == "label" and _fits_ticks(grid, batch.time)
         by_label_time = counts if is_in_ticks or ticks is None else count.at(ticks, batch.labelled_at)[0]
-        return Summarised(counts, by_label_time, [] if isinstance(batch, Duels) else faults)
+        return Summarised(counts, by_label_time, [] if isinstance(batch, Duels) else faults, delays)
+
+    def _delays(self, batch: Countable, models: Values, grid: Grid) -> Summary:
+        if not self._config.has_labels or (cells := self._task.cells_of(batch)) is None:
+            return Summary()
+        return summarise_delays(self._config, batch, cells, models, grid, self._unlabelled_where)
 
     def _slices(self, batch: Predictions | Pairs) -> dict[str, Column]:
         """The fields that only `unlabelled_where` names get no series."""
@@ -138,7 +151,8 @@ class Summariser:
                 gets_default = ~matching(batch.slices, self._unlabelled_where)
                 pairs, models = pairs.take(gets_default), models._replace(places=models.places[gets_default])
             by_tick = Summary.merge([by_tick, self._by_age(pairs, models, ticks)])
-        return Summarised(counts.of_series(lambda name: not name.slice_by), by_tick, faults)
+        delays = self._delays(batch, fields[MODELS], grid)
+        return Summarised(counts.of_series(lambda name: not name.slice_by), by_tick, faults, delays)
 
     def _by_default(self, batch: Predictions, signs: Array) -> Pairs:
         """The pairs that they make if no label comes."""

@@ -65,6 +65,8 @@ class Grid:
     """Where each tier begins. They fall."""
     panes: Sequence[Micros] = ()
     """The edges of the steps that an earlier release counted in. What lies before the first was never counted here."""
+    has_total: bool = False
+    """Whether a window holds all time."""
 
     @classmethod
     def of_ticks(cls, since: Micros) -> "Grid":
@@ -84,6 +86,11 @@ class Grid:
     def from_step(self, least: Micros) -> "Grid":
         """Without the tiers of shorter steps."""
         return Grid(self.steps[self.steps >= least], self.starts[self.steps >= least], self.panes)
+
+    def for_delays(self) -> "Grid":
+        """Labels may take longer than any window, so their delays are kept by the day for another 416 days."""
+        start = self.starts[-1] - 13 * BLOCK_OF[DAY] if len(self.starts) and not self.has_total else NEVER
+        return Grid(np.append(self.steps, DAY), np.append(self.starts, start))
 
     def next_edge(self, time: Micros) -> Micros:
         """The end of the step that it falls in."""

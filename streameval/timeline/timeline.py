@@ -1,6 +1,7 @@
 """Blocks of sums in tiers. Recent blocks are short, and merge into longer ones as they age.
 
-A layer is one kind of sums: the counts under one set of settings, the features, or the judge's tallies.
+A layer is one kind of sums: the counts under one set of settings, the features, the judge's tallies, or the
+delays of labels.
 """
 
 import weakref
@@ -20,7 +21,7 @@ from streameval.store.files import Files
 from streameval.timeline.baseline import Span
 from streameval.timeline.parts import Part, coarsened
 from streameval.timeline.tiers import BLOCK_OF, Grid, Tiers
-from streameval.timeline.view import TALLIES, Layer, View
+from streameval.timeline.view import DELAYS, TALLIES, Layer, View
 
 _MOST_PARTS = 6
 _MOST_MERGED_BYTES = 16 << 20
@@ -72,7 +73,7 @@ class Timeline:
         """Takes out the blocks that are too old for their tier. Gives a few parts at a time, with their new steps."""
         timed = {block: parts for block, parts in self._layers[layer].items() if block != ALL_TIME}
         firsts = np.array([(start, start + parts[0].step) for (start, _), parts in timed.items()]).reshape(-1, 2)
-        blocks, steps = list(timed), self.grid.widened(firsts)
+        blocks, steps = list(timed), self._grid_of(layer).widened(firsts)
         aged = np.flatnonzero((steps != firsts).any(axis=1)).tolist()
         taken = [(part, tuple(steps[at].tolist())) for at in aged for part in self._take(layer, blocks[at])]
         taken = [(part, step) for part, step in taken if step != ALL_TIME]
@@ -103,10 +104,13 @@ class Timeline:
         return formats.Timeline(parts, self._next_file, self._panes)
 
     def _grid(self) -> Grid:
-        return Grid(np.array(list(self._tiers.kept)), np.array(self._starts), self._panes)
+        return Grid(np.array(list(self._tiers.kept)), np.array(self._starts), self._panes, self._tiers.has_total)
+
+    def _grid_of(self, layer: str) -> Grid:
+        return self.grid.for_delays() if layer == DELAYS else self.grid
 
     def _has_total(self, layer: str) -> bool:
-        return self._tiers.has_total and layer != TALLIES
+        return self._tiers.has_total and layer not in (TALLIES, DELAYS)
 
     def _keep_total(self, layer: str) -> None:
         """For a window `all` that has been added or removed."""
@@ -119,7 +123,7 @@ class Timeline:
 
     def _add_steps(self, layer: str, summary: Summary) -> None:
         steps, places = distinct_spans(summary.spans)
-        steps = self.grid.widened(steps)
+        steps = self._grid_of(layer).widened(steps)
         is_kept = (steps[:, 0] > NEVER)[places]
         summary = summary.only(is_kept).respanned(steps[places[is_kept]])
         if not len(summary):

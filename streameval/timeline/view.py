@@ -14,8 +14,8 @@ from streameval.stats.summary import ALL_TIME, SeriesName, Summary
 from streameval.timeline.baseline import Span
 from streameval.timeline.parts import Part
 
-FEATURES, TALLIES = "features", "tallies"
-"""Two of the layers. The others are those of `counts_layer`."""
+FEATURES, TALLIES, DELAYS = "features", "tallies", "delays"
+"""Three of the layers. The others are those of `counts_layer`."""
 
 _BLOCKS_A_GROUP = 8
 _BUSY_BLOCKS = 2

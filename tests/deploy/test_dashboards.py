@@ -129,7 +129,9 @@ def only_for(board, panel, target):
     """The demo's monitors that a query applies to, where that is not all that the dashboard offers."""
     if board["uid"] != "streameval-classifier":
         return None
-    if re.search(r"positive_rate|estimated_|amount_|(precision|recall|auc)_(lower|upper)", target["expr"]):
+    if re.search(
+        r"positive_rate|estimated_|projected_|maturity|amount_|(precision|recall|auc)_(lower|upper)", target["expr"]
+    ):
         return {"fraud"}
     if "streameval_class_" in target["expr"]:
         return {"tickets", "photos"}

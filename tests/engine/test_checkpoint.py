@@ -62,7 +62,7 @@ def test_a_checkpoint_writes_only_the_sums_that_changed(tmp_path):
     driven.send("labels", [{"id": 3, "label": 0}], T0 + 1800).engine.checkpoint()
     after = contents(tmp_path / "m/timeline")
     assert after.items() >= before.items()
-    assert len(after) == len(before) + 1
+    assert len(after) == len(before) + 2, "one part of the counts, and one of the delays"
 
 
 @pytest.mark.parametrize("judges", [False, True])

@@ -13,7 +13,7 @@ import { mistakeCards } from "./mistakes.js";
 import { absenceBanners, modelChoices, showMonitors, windowChoices } from "./navigation.js";
 import { banner } from "./parts.js";
 import { sliceCard } from "./slices.js";
-import { joinCard, rejectionCard, sourceCard, unlabelledCard } from "./streams.js";
+import { joinCard, projectedCard, rejectionCard, sourceCard, unlabelledCard } from "./streams.js";
 import { counted } from "./words.js";
 
 const SECTIONS = {
@@ -22,7 +22,7 @@ const SECTIONS = {
   headline: headlineTiles,
   causes: (loaded) => [sliceCard(loaded), featureCard(loaded), historyCard(loaded), exampleCard(loaded)],
   charts: (loaded) => [curveCards(loaded), mistakeCards(loaded)],
-  tables: (loaded) => [comparisonCard(loaded), unlabelledCard(loaded), joinCard(loaded), sourceCard(loaded)],
+  tables: (loaded) => [comparisonCard, projectedCard, unlabelledCard, joinCard, sourceCard].map((one) => one(loaded)),
   logs: (loaded) => [closedFindingCard(loaded.view), rejectionCard(loaded)],
 };
 

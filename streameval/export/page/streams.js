@@ -24,6 +24,24 @@ export function unlabelledCard({ view }) {
   return card("unlabelled", "From predictions alone", "", table(headings, rows));
 }
 
+const PROJECTED = ["precision", "recall", "positive_rate"];
+
+/** Only while labels are outstanding, or are a sample: otherwise it would repeat the headline. */
+export function projectedCard({ view }) {
+  const readingOf = (model, name) => view.reading(model, { name: `projected_${name}`, labels: {} });
+  const isOpen = (name) => view.models.map((model) => readingOf(model, name)).some(({ lower, upper }) => lower < upper);
+  if (!PROJECTED.some(isOpen)) return null;
+  const line = (title, textOf) => row(title, title, ...view.models.map(textOf));
+  const withInterval = ({ value, lower, upper }) =>
+    lower === undefined ? figure(value) : `${figure(value)} (${figure(lower)} to ${figure(upper)})`;
+  const rows = [
+    PROJECTED.map((name) => line(titleOf(name), (model) => withInterval(readingOf(model, name)))),
+    line("Share of labels in", (model) => figure(view.ofModel(model, "label_maturity"))),
+  ];
+  const headings = ["", ...view.models.map((model) => modelOf(view, model))];
+  return card("projected", "Once every label is in", "projected, with 95% intervals", table(headings, rows));
+}
+
 export function joinCard({ view }) {
   const line = (title, textOf) => row(title, title, ...view.streams.map(textOf));
   const counts = (title, name, labels) => line(title, (stream) => count(view.value(name, { stream, ...labels })));
