@@ -51,9 +51,8 @@ class Summed(NamedTuple):
 
     @classmethod
     def merged(cls, parts: Sequence["Summed"]) -> "Summed":
-        counts, by_label_time, features, tallies, delays = (
-            Summary.merge([one[at] for one in parts]) for at in range(5)
-        )  # type: ignore[misc]
+        sums = (Summary.merge([one[at] for one in parts]) for at in range(5))  # type: ignore[misc]
+        counts, by_label_time, features, tallies, delays = sums
         faults = [fault for one in parts for fault in one.faults][:_MOST_FAULTS]
         return cls(counts, by_label_time, features, tallies, delays, faults)
 
