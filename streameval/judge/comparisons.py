@@ -25,8 +25,8 @@ _SHARED = 1.5
 """A slice merely shares in its model's fall unless its own is over this many times as large."""
 _Z_BEYOND_LEAST = 2.5
 """A rival must be surely better, and this many standard errors better than by `least_drop`."""
-_MOVES = TICKS_AN_HOUR * np.array([(-2, -2), (-1, -1), (1, 1), (2, 2), (-2, 2), (-2, 0), (0, 2)])
-"""Of a span's start and end. A job that runs early or late may also fall into one day twice."""
+_MOVES = TICKS_AN_HOUR * np.array([(-2, -2), (-1, -1), (1, 1), (2, 2), (-2, 2), (-2, 0), (0, 2), (2, -2)])
+"""Of a span's start and end. A job that runs early or late may also fall into one day twice, or not at all."""
 _SHARP, _LEFT_WITHOUT_BURSTS = 6.0, 0.85
 _USUAL_WANDER = 3.0
 """What healthy days are taken to differ by at the usual volume, in variances of chance, once that volume has grown."""

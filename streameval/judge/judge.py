@@ -18,9 +18,10 @@ from streameval.core.findings import Finding, SmallestDrop
 from streameval.core.snapshot import Notice
 from streameval.core.times import DAY, END, NEVER, SECOND, TICK, Micros
 from streameval.judge import wording
-from streameval.judge.ages import age_series, ages_of, at_every_age
+from streameval.judge.ages import age_series, ages_of, at_every_age, settling_age
 from streameval.judge.book import PREDICTIONS, QUALITY, RIVAL, WATCHES, Book, Case, subject_of
 from streameval.judge.comparisons import Evidence
+from streameval.judge.edges import Edges
 from streameval.judge.features import Norms
 from streameval.judge.learning import LEAST_DAYS, first_day_needed, known_peaks
 from streameval.judge.limits import Limits
@@ -78,7 +79,8 @@ class Judge:
         self._streams, self._limits = Streams.restored(config, self._book, stored), Limits(config, task, self._book)
         signals = task.signals, task.overall_signals, task.calibration_signals
         self._standards = Standards(config, *signals, reference_of, self._streams.silences)
-        self.norms, self._reader = Norms(self._book), PastReader()
+        edges = Edges(self._book, reference.of if reference else lambda model: None, task)
+        self.norms, self._reader = Norms(self._book), PastReader(edges)
         self._pasts = Roster(config, stored.watched, len(task.signals))
         self._judged_to, self._learning_since = stored.judged_to, stored.learning_since
         self._ages_since = stored.ages_since
@@ -91,13 +93,20 @@ class Judge:
         self.is_changed, streams = False, self._streams
         cases = msgspec.convert(self._book.cases, list[formats.Case], from_attributes=True)
         of_streams = dict(streams.counts), streams.last_seen, streams.gaps, streams.source_ticks
-        of_ages = [one[:] for one in streams.silences.ended], self._ages_since
-        return formats.Judge(self._judged_to, self._learning_since, self._pasts.stored(), cases, *of_streams, *of_ages)
+        rest = (
+            [one[:] for one in streams.silences.ended],
+            self._ages_since,
+            dict(streams.busy_ticks),
+            streams.first_seen,
+        )
+        return formats.Judge(self._judged_to, self._learning_since, self._pasts.stored(), cases, *of_streams, *rest)
 
     def follow_config(self, now: Micros, features: Collection[str]) -> None:
         """At a start, close the findings about what is no longer watched."""
         if now > NEVER and not any(name.slice_by == AGE for name in self._pasts):
             self._ages_since = int(now // TICK) + 1
+        for case in self._book.cases:  # a shortened wait has no older age left to keep silent
+            case.lead = min(case.lead, settling_age(self._config))
         if self._judged_to is None:
             if now > NEVER and not self._pasts:  # so that a correction takes back nothing that it lacks
                 self._learning_since = int(now // TICK) + 1

@@ -65,12 +65,17 @@ class ModelJudge:
             book.close(case.subject, int(self._evidence.ends[0]) * TICK)
         self._follow_and_learn(watches)
         self._follow_apart([self._watch(self._model, PREDICTIONS)])
-        self._part_count, parts = len(parts), [one for one in parts if self._is_due(one)]
+        self._part_count, parts = self._count_parts(), [one for one in parts if self._is_due(one)]
         at_once = max(_TICKS_AT_ONCE // len(self._evidence.ends), 1)
         for first in range(0, len(parts), at_once):
             self._stretches.clear()
             self._follow_apart([watch for part in parts[first : first + at_once] for watch in self._watches_of(part)])
         return lambda: next(filter(None, map(self._smallest_drop, watches)), None)
+
+    def _count_parts(self) -> int:
+        """Those with records the day before yesterday, which are the same however much of today is judged at once."""
+        model, day, pasts = self._model.model, self._evidence.today - 2, self._evidence.pasts
+        return sum(one.model == model and one.slice_by not in ("", AGE) and day in pasts[one].days for one in pasts)
 
     def _by_age(self, model: str) -> list[SeriesName]:
         """The series of its pairs, the settled ones first."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from streameval.core.config import MonitorConfig
-from streameval.core.times import HOUR, TICK
-from streameval.judge.book import QUALITY, WATCHES, Book, subject_of
+from streameval.core.times import DAY, HOUR, TICK
+from streameval.judge.book import QUALITY, RIVAL, WATCHES, Book, subject_of
 from streameval.judge.learning import LASTING, known_peaks, learnt_days
 from streameval.judge.past import DAYS_LEARNT, TICKS_A_DAY, TICKS_AN_HOUR, Past
 from streameval.stats import tally
@@ -93,6 +93,8 @@ class Roster(dict[SeriesName, Past]):
             past.peaks = {watch: {day: own[day] for day in own.keys() & kept} for watch, own in past.peaks.items()}
             if past.last_tick < (today - DAYS_LEARNT) * TICKS_A_DAY:
                 del self[name]
+                for watch in (*WATCHES, RIVAL):
+                    book.close(subject_of(watch, name), today * DAY)
         self._count()
 
     def _count(self) -> None:

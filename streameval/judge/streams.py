@@ -1,7 +1,7 @@
 """Judging the two streams: silence, rejections, and ids that do not match."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,6 +24,10 @@ NOTICE = "notice "
 _REJECTION_SPAN, _MOST_REJECTED, _LEAST_REJECTED = 3, 0.01, 3
 _MATCH_SPAN, _LEAST_TO_MATCH = TICKS_AN_HOUR // 2, 20
 _GAP_MARGIN = 1.5
+_OF_A_BATCH = 4
+"""A source that has paused for so many times as long as it has ever sent works in batches."""
+_FIRST_DAYS, _BY_CHANCE = 7, 10
+"""Until it has so many days to go by, a thin source may pause by chance for so many times its mean pause."""
 _UNMATCHED = Subject("unmatched")
 
 
@@ -36,6 +40,9 @@ class Streams:
         """The tick after each source's last usable record."""
         self.gaps: dict[str, dict[int, int]] = {source.key: {} for source in config.sources()}
         """The longest silence that ended on each day."""
+        self.busy_ticks: Counter[str] = Counter()
+        """In how many ticks each source has had usable records."""
+        self.first_seen: dict[str, int] = {}
         self.source_ticks: dict[str, set[int]] = {}
         """For each source that has a name, the ticks not yet judged in which it had usable records."""
         self.silences = LabelSilences([])
@@ -46,6 +53,8 @@ class Streams:
         streams.counts.update(stored.stream_counts)
         streams.last_seen.update(stored.last_seen)
         streams.gaps.update(stored.gaps)
+        streams.busy_ticks.update(stored.busy_ticks)
+        streams.first_seen.update(stored.first_seen)
         streams.source_ticks.update(stored.source_ticks)
         streams.silences.ended += map(Silence._make, stored.label_silences)
         return streams
@@ -128,7 +137,8 @@ class Streams:
             if source:
                 self._judge_silence(source, end)
             if is_seen:
-                self.last_seen[key] = max(last, self.last_seen.get(key, last))
+                self.busy_ticks[key] += max(last - self.last_seen[key], 0)
+                self.last_seen[key] = max(last, self.last_seen[key])
 
     def _note_record(self, key: str, end: int) -> None:
         if end > (last := self.last_seen.get(key, end - 1)):
@@ -140,11 +150,18 @@ class Streams:
             if len(gaps) > DAYS_LEARNT:
                 del gaps[min(gaps)]
             self.last_seen[key] = end
+            self.busy_ticks[key] += 1
+            self.first_seen.setdefault(key, end - 1)
+
+    def _usual_pause(self, key: str) -> int:
+        """One that has come on two days is a habit. So is the first of a source that works in batches."""
+        second, longest = [0, 0, *sorted(self.gaps[key].values())][-2:]
+        return longest if longest > _OF_A_BATCH * self.busy_ticks[key] else second
 
     def _silence(self, key: str, start: int, stop: int | None) -> Silence:
-        """As for a finding, a pause that has come on two days is a habit. Here none is too short to count."""
-        usual = sorted(self.gaps[key].values())[-2:][:1] or [1]
-        return Silence(start, start + math.ceil(_GAP_MARGIN * usual[0]), stop)
+        """Unlike for a finding, none is too short to count."""
+        usual = self._usual_pause(key) or max(self.gaps[key].values(), default=1)
+        return Silence(start, start + math.ceil(_GAP_MARGIN * usual), stop)
 
     def _judge_silence(self, source: Source, end: int) -> None:
         last, case = self.last_seen.setdefault(source.key, end - 1), self._book.open_case(_silence_of(source))
@@ -154,11 +171,17 @@ class Streams:
             self._open_silence(source, end * TICK, (end - last) * TICK)
 
     def _silence_limit(self, source: Source) -> Micros:
-        """Unless the config sets one, a pause that has come on two days is a habit."""
-        limit, gaps = self._config.silence_limit(source), self.gaps[source.key]
-        if self._config.chosen_silence(source) or len(gaps) < 2:
+        limit = self._config.silence_limit(source)
+        if self._config.chosen_silence(source):
             return limit
-        return max(limit, _GAP_MARGIN * sorted(gaps.values())[-2] * TICK)
+        return max(limit, _GAP_MARGIN * self._usual_pause(source.key) * TICK, self._chance_pause(source.key) * TICK)
+
+    def _chance_pause(self, key: str) -> float:
+        """Never over twice its longest, since one that sends by the clock has no pauses by chance."""
+        if key not in self.first_seen or len(self.gaps[key]) > _FIRST_DAYS:
+            return 0
+        mean = (self.last_seen[key] - self.first_seen[key]) / self.busy_ticks[key]
+        return min(_BY_CHANCE * mean, 2 * max(self.gaps[key].values()))
 
     def _open_silence(self, source: Source, time: Micros, length: Micros) -> None:
         if not self._book.open_case(subject := _silence_of(source)):

@@ -327,6 +327,8 @@ class Judge(Struct):
     source_ticks: dict[str, set[int]] = {}
     label_silences: list[tuple[int, int, int | None]] = []
     ages_since: int | None = None
+    busy_ticks: dict[str, int] = {}
+    first_seen: dict[str, int] = {}
 
 
 def encode(value: Any) -> bytes:
