@@ -21,6 +21,7 @@ NAMES = (
     "accuracy",
     "estimates",
     "paging",
+    "regimes",
     "backtest",
     "suspects",
     "features",
