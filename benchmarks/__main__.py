@@ -24,6 +24,7 @@ NAMES = (
     "regimes",
     "backtest",
     "suspects",
+    "explain",
     "features",
     "sampling",
     "projections",

@@ -4,8 +4,8 @@ from dashboards.layout import Json, annotation
 from dashboards.panels import graph, table, with_units
 from dashboards.queries import gauge_of_any
 
-LABELS = "monitor, severity, kind, model, metric, slice_by, slice, feature, class"
-_WHAT = "{{monitor}} {{model}} {{metric}} {{slice}} {{feature}} {{class}}"
+LABELS = "monitor, severity, kind, model, metric, slice_by, slice, feature, class, segment"
+_WHAT = "{{monitor}} {{model}} {{metric}} {{slice}} {{feature}} {{class}} {{segment}}"
 
 OF_MONITORS = ('monitor=~"$monitor"',)
 # A finding about the streams has no model. A regex will not do, since Grafana does not escape a single choice for one.

@@ -1,4 +1,5 @@
 import itertools
+import logging
 import os
 from contextlib import ExitStack, closing
 
@@ -9,6 +10,7 @@ from harness.daemon import Served, write_config
 from harness.kafka import HOW_TO_GET_JAVA, Broker, MockCluster, has_java
 from harness.programs import unavailable
 from streameval.cli.tuning import tune_for_batches
+from streameval.decode import rejections
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -19,6 +21,14 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     """As in the command. Otherwise the garbage collector goes through all the libraries again and again."""
     tune_for_batches()
+
+
+@pytest.fixture(autouse=True)
+def _logging_as_in_a_new_process():
+    """An executor's code and `check` quieten the log, and some tests run them in this process."""
+    yield
+    logging.getLogger("streameval").setLevel(logging.NOTSET)
+    rejections.log.disabled = False
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from streameval.cli.backfill import backfill
 from streameval.cli.backtest import backtest
 from streameval.cli.check import check
 from streameval.cli.demo import demo
+from streameval.cli.explain import explain
 from streameval.cli.init import init
 from streameval.cli.options import TakesPaths
 from streameval.cli.replay import replay
@@ -23,6 +24,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(run)
 app.command(cls=TakesPaths)(init)
 app.command(cls=TakesPaths)(replay)
+app.command(cls=TakesPaths)(explain)
 app.command(cls=TakesPaths)(backtest)
 app.command(cls=TakesPaths)(backfill)
 app.command()(sql)

@@ -14,7 +14,7 @@ LimitsByMetric = dict[str, float | dict[str, float]]
 """A metric that has classes takes a number for each class that it limits."""
 
 _TAKEN_LABELS = {"alertname", "job", "instance", "pod", "monitor", "model", "kind", "severity", "metric"}
-_TAKEN_LABELS |= {"slice_by", "slice", "feature", "class", "stream", "source", "topic", "limit"}
+_TAKEN_LABELS |= {"slice_by", "slice", "feature", "class", "segment", "stream", "source", "topic", "limit"}
 
 
 class Limit(NamedTuple):

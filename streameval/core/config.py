@@ -200,6 +200,11 @@ class MonitorConfig(Section, kw_only=True):
         """The fields of `unlabelled_where` are stored as slices are, so that an edit of it can be followed."""
         return list(dict.fromkeys([*self.slices, *self.unlabelled_where]))
 
+    @property
+    def has_segments(self) -> bool:
+        """Whether some can be more than one slice."""
+        return self.has_labels and bool(self.features or len(self.slices) > 1)
+
     def maps(self, field: str, *streams: Stream) -> bool:
         """Whether any source gives a field that is read only if it is asked for."""
         return any(field in source.keys.fields or field in source.keys.constants for source in self.sources(*streams))

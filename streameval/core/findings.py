@@ -20,8 +20,8 @@ Kind = Literal[
 _CRITICAL = ("drop", "past_limit", "challenger_worse")
 
 
-Suspect = dict[str, str | float | None]
-"""A slice that explains a fall, a change of mix, a feature that broke, or a model that appeared."""
+Suspect = dict[str, str | int | float | list[str] | None]
+"""A slice or a segment that explains a fall, a change of mix, a feature that broke, or a model that appeared."""
 
 
 class SmallestDrop(NamedTuple):
@@ -44,6 +44,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     slice: str | None = None
     feature: str | None = None
     class_name: str | None = None
+    segment: list[str] | None = None
+    """Its conditions."""
     onset: Micros | None = None
     """The best estimate of when the fault began."""
     start: Micros

@@ -227,7 +227,9 @@ SOURCE_LAST_RECORD_TIMESTAMP = _in(
 STREAM_TIMESTAMP = _in("stream_timestamp_seconds", "Stream time: every partition has been read up to here.")
 OVERFLOW = _in("overflow_total", "Values counted as __other__ because a limit was reached.", "limit")
 
-_in = Group("Findings", ("monitor", "kind", "severity", "model", "metric", "slice_by", "slice", "feature", "class"))
+_in = Group(
+    "Findings", ("monitor", "kind", "severity", "model", "metric", "slice_by", "slice", "feature", "class", "segment")
+)
 FINDING = _in("finding", "1 for each open finding.")
 FINDING_BEFORE = _in("finding_before", "What the figure was held against: its usual value, a limit, or a rival's.")
 FINDING_NOW = _in("finding_now", "The figure when the finding opened.")

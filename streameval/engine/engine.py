@@ -33,6 +33,7 @@ from streameval.engine.reporting import LEAST_FOR_A_NOTICE, Reporting
 from streameval.engine.shard import BUFFERED_BYTES, Seen, Shard
 from streameval.engine.state import Attachments, State
 from streameval.engine.summing import Summed
+from streameval.explain.sample import Sampler
 from streameval.judge.judge import Judge
 from streameval.ledger.period import Period
 from streameval.ledger.room import Room
@@ -40,6 +41,7 @@ from streameval.report.reference import load_reference
 from streameval.store import formats
 from streameval.store.legacy.version_2 import OldState
 from streameval.store.store import Store
+from streameval.tasks import make_task
 from streameval.timeline.features import FeatureIndex
 from streameval.timeline.series import LINGER
 from streameval.timeline.tiers import HISTORY, TRENDS, Tiers
@@ -92,7 +94,9 @@ class Engine:
         if old:
             migration.convert(config, old, state, self.timeline, self._attachments)
         stored_judge = self._attachments.get("judge", formats.Judge)
-        self.judge = Judge(config, task, reference, stored_judge, setup.findings_kept_for) if setup.has_judge else None
+        sampler = Sampler(config, make_task(config), self.ledger.records) if keep and config.has_segments else None
+        kept_for = setup.findings_kept_for
+        self.judge = Judge(config, task, reference, stored_judge, kept_for, sampler) if setup.has_judge else None
         self._counting = Counting(config, state, self.timeline, self.judge)
         points = self._attachments.get("history", formats.Points) or []
         self.reporting = Reporting(config, task, state, self._features, reference, points)
@@ -168,7 +172,7 @@ class Engine:
                 return False
             self._flush()
             view = self.timeline.view()
-            judged_at = self.judge.step_to(now, view, self.state.counts.layer)
+            judged_at = self.judge.step_to(now, view, self.state.counts.layer, self.state.ledger.oldest)
             notices = [*self._intake.notices(LEAST_FOR_A_NOTICE), *self.reporting.notices_at(view, judged_at)]
             self.judge.judge_notices(notices, judged_at)
             return True

@@ -64,7 +64,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "summary": finding.summary,
         "suspects": finding.suspects,
     }
-    return names | {"class": finding.class_name} | times | figures
+    return names | {"class": finding.class_name, "segment": finding.segment} | times | figures
 
 
 def findings_json(snapshot: Snapshot) -> list[dict[str, Any]]:

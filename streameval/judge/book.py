@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec import Struct, structs
 
@@ -10,10 +11,13 @@ from streameval.core.arrays import Array
 from streameval.core.findings import Finding
 from streameval.core.times import TICK, Micros
 from streameval.stats.summary import SeriesName
+from streameval.store import formats
+from streameval.timeline.baseline import Span
 
 WATCHES = QUALITY, PREDICTIONS, FEATURES = "quality", "predictions", "features"
 """Those that hold a series against its own past."""
-RIVAL = "rival"
+RIVAL, SEGMENT = "rival", "segment"
+OF_FAULTS = (*WATCHES, RIVAL, SEGMENT)
 
 
 class Subject(NamedTuple):
@@ -49,9 +53,12 @@ class Case(Struct):
     @property
     def is_fault(self) -> bool:
         """Whether its time is unfit for a baseline. A limit or a champion may never have been met."""
-        return (
-            self.subject.watch in (*WATCHES, RIVAL) and self.finding.kind != "challenger_worse" and not self.is_accepted
-        )
+        return self.subject.watch in OF_FAULTS and self.finding.kind != "challenger_worse" and not self.is_accepted
+
+    @property
+    def span(self) -> Span:
+        """The time of its pairs."""
+        return (self.onset - 1 + self.lead) * TICK, (self.finding.end or np.inf) + self.lead * TICK
 
     def is_open_at(self, ticks: Array) -> Array:
         """Once each of those ticks has been judged."""
@@ -64,6 +71,10 @@ class Book:
         self._by_subject: dict[Subject, list[Case]] = {}
         for case in cases:
             self.open(case)
+
+    @classmethod
+    def restored(cls, stored: formats.Judge) -> "Book":
+        return cls(msgspec.convert(stored.cases, list[Case], from_attributes=True))
 
     def cases_of(self, subject: Subject) -> Sequence[Case]:
         return self._by_subject.get(subject, ())
@@ -97,6 +108,13 @@ class Book:
         self.cases, self._by_subject = [], {}
         for case in kept:
             self.open(case)
+
+    def faults(self) -> dict[str, list[Span]]:
+        """For each model, the times at which it, a part of it or one of its features was at fault."""
+        faults: dict[str, list[Span]] = {}
+        for case in (case for case in self.cases if case.is_fault):
+            faults.setdefault(case.subject.model, []).append(case.span)
+        return faults
 
     def in_order(self) -> list[Case]:
         return sorted(self.cases, key=lambda case: (case.finding.start, case.subject))

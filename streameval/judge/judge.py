@@ -17,9 +17,10 @@ from streameval.core.config import MonitorConfig
 from streameval.core.findings import Finding, SmallestDrop
 from streameval.core.snapshot import Notice
 from streameval.core.times import DAY, END, NEVER, SECOND, TICK, Micros
+from streameval.explain.sample import Sampler
 from streameval.judge import wording
 from streameval.judge.ages import age_series, ages_of, at_every_age, settling_age
-from streameval.judge.book import PREDICTIONS, QUALITY, RIVAL, WATCHES, Book, Case, subject_of
+from streameval.judge.book import OF_FAULTS, PREDICTIONS, QUALITY, SEGMENT, Book, subject_of
 from streameval.judge.comparisons import Evidence
 from streameval.judge.edges import Edges
 from streameval.judge.features import Norms
@@ -29,6 +30,7 @@ from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR, start_of_stretch
 from streameval.judge.quality import ModelJudge, Standards
 from streameval.judge.reading import PastReader
 from streameval.judge.roster import Roster
+from streameval.judge.segments import Segments
 from streameval.judge.signals import Signal
 from streameval.judge.streams import Streams
 from streameval.judge.suspects import with_coincidences
@@ -68,19 +70,23 @@ class Judge:
         reference: References | None,
         stored: formats.Judge | None,
         findings_kept_for: Micros,
+        sampler: Sampler | None = None,
     ) -> None:
+        """Without a `sampler` it finds no segments."""
+
         @cache
         def reference_of(model: str) -> Array | None:
             profile = reference.of(model) if reference else None
             return tally.tally_of_profile(profile, task) if profile else None
 
         self._config, self._task, self._kept_for, stored = config, task, findings_kept_for, stored or formats.Judge()
-        self._book = Book(msgspec.convert(stored.cases, list[Case], from_attributes=True))
+        self._book = Book.restored(stored)
         self._streams, self._limits = Streams.restored(config, self._book, stored), Limits(config, task, self._book)
         signals = task.signals, task.overall_signals, task.calibration_signals
         self._standards = Standards(config, *signals, reference_of, self._streams.silences)
         edges = Edges(self._book, reference.of if reference else lambda model: None, task)
         self.norms, self._reader = Norms(self._book), PastReader(edges)
+        self._segments = sampler and Segments(config, self._book, sampler)
         self._pasts = Roster(config, stored.watched, len(task.signals))
         self._judged_to, self._learning_since = stored.judged_to, stored.learning_since
         self._ages_since = stored.ages_since
@@ -113,6 +119,7 @@ class Judge:
         else:
             time, known = self._judged_to * TICK, ("", FEATURE, CLASS, CALIBRATION, "source", *self._config.slices)
             self._limits.close_removed(time)
+            self._book.close_all(lambda one: one.watch == SEGMENT and not self._segments, time)
             self._book.close_all(lambda one: one.slice_by not in known, time)
             self._book.close_all(lambda one: one.slice_by == FEATURE and one.slice not in features, time)
         self._note_change()
@@ -177,7 +184,7 @@ class Judge:
     def is_due(self, now: Micros) -> bool:
         return NEVER < now < END and (self._judged_to is None or self._judged_to < _last_settled(now))
 
-    def step_to(self, now: Micros, view: View, counts: str) -> Micros:
+    def step_to(self, now: Micros, view: View, counts: str, ledger_since: Micros = END) -> Micros:
         """Judges up to that time or the end of a day, whichever comes first, and gives the time reached."""
         due, tallies = _last_settled(now), view.layer(TALLIES)
         start = self._judged_to = self._start(due, tallies)
@@ -193,6 +200,10 @@ class Judge:
         if stop > start:
             self._judge(np.arange(start + 1, stop + 1), tallies, view.layer(counts))
             self._limits.judge(view.layer(counts), range(start + 1, stop + 1))
+            if self._segments and ledger_since < END:
+                self._segments.judge(
+                    start * TICK, stop * TICK, max(ledger_since, (self._learning_since or NEVER) * TICK)
+                )
             self._judged_to = stop
         self._book.forget(self._judged_to * TICK - self._kept_for)
         self._note_change()
@@ -259,7 +270,7 @@ class Judge:
     def _learn_anew(self, since: int) -> None:
         """Accept what happened before that tick, and read none of it again."""
         self._learning_since = since
-        self._book.close_all(lambda subject: subject.watch in (*WATCHES, RIVAL), (self._judged_to or since) * TICK)
+        self._book.close_all(lambda subject: subject.watch in OF_FAULTS, (self._judged_to or since) * TICK)
         for case in self._book.cases:
             case.is_accepted = True
         for past in self._pasts.values():
@@ -274,12 +285,7 @@ class Judge:
         return self._findings
 
     def faults(self) -> dict[str, list[Span]]:
-        """For each model, the times at which it, one of its slices or one of its features was at fault."""
-        faults = defaultdict(list)
-        for case in (case for case in self._book.cases if case.is_fault):
-            later = case.lead * TICK
-            faults[case.subject.model].append(((case.onset - 1) * TICK + later, (case.finding.end or math.inf) + later))
-        return faults
+        return self._book.faults()
 
     def caveats(self) -> list[str]:
         """What it cannot yet see, in words."""

@@ -1,21 +1,21 @@
 """What a finding says: its metric, its figures, its onset and its suspects."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec import structs
 
 from streameval.core.arrays import Array
-from streameval.core.findings import Finding, Kind
+from streameval.core.findings import Finding, Kind, Suspect
 from streameval.core.times import TICK, Micros, spell
 from streameval.judge import wording
 from streameval.judge.book import Case, Subject
 from streameval.judge.comparisons import Comparison, Spans
 from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR
 from streameval.judge.signals import Readings, Signal, read
-from streameval.judge.suspects import Blame
+from streameval.judge.suspects import Blame, looks_at
 from streameval.stats.summary import CLASS, FEATURE, SeriesName
 from streameval.timeline.baseline import Span, baseline_of
 
@@ -53,12 +53,7 @@ class Stating:
         exact_now = self._exact(signals[named], ((first * TICK, end * TICK),))
         if exact_before is not None and exact_now is not None and exact_now < exact_before:
             before, now = exact_before, exact_now
-        # The slices have no tallies of a younger age.
-        has_slices = self.kind in ("drop", "challenger_worse") and not self.lead
-        # Nor have they all that a rough signal needs.
-        plain = int((z * [not one.is_rough for one in signals]).argmax())
-        to_blame_by = signals[plain if signals[surest].is_rough and z[plain] > _SURE_ENOUGH_TO_BLAME else surest]
-        blamed = self.comparison.blame(to_blame_by, signals[named], first, end) if has_slices else Blame()
+        blamed = self._blame(z, surest, named, first, end)
         metric, span = signals[named].metric, spell((end - first) * TICK)
         finding = Finding(
             kind=self.kind,
@@ -94,6 +89,28 @@ class Stating:
         if (latest := self._exact(signals[named], ((start * TICK, end * TICK),))) is None:
             latest = self._rough(named, start, end)
         case.finding = structs.replace(finding, latest=latest if math.isfinite(latest) else None)
+        for look in looks_at(case, max(int(ticks[0]) - 1, opened), end)[::-1] if self._has_slices else ():
+            if slices := self._slices_to_blame(case, named, look):  # a fault that has been mended fades from the span
+                segments = [one for one in finding.suspects if "where" in one]
+                case.finding = structs.replace(case.finding, suspects=[*slices, *segments])
+                break
+
+    @property
+    def _has_slices(self) -> bool:
+        """The slices have no tallies of a younger age."""
+        return self.kind in ("drop", "challenger_worse") and not self.lead
+
+    def _slices_to_blame(self, case: Case, named: int, end: int) -> Sequence[Suspect]:
+        start, ticks = max(case.onset, end - TICKS_A_DAY), np.array([end])
+        z = self.comparison.measure(Spans(np.array([[start]]), ticks[None], ticks)).z[:, 0, 0]
+        return self._blame(z, case.signal, named, start, end).suspects
+
+    def _blame(self, z: Array, surest: int, named: int, first: int, end: int) -> Blame:
+        """The slices lack some of what a rough signal needs, so a plain one is preferred."""
+        signals = self.comparison.signals
+        plain = int((z * [not one.is_rough for one in signals]).argmax())
+        to_blame_by = signals[plain if signals[surest].is_rough and z[plain] > _SURE_ENOUGH_TO_BLAME else surest]
+        return self.comparison.blame(to_blame_by, signals[named], first, end) if self._has_slices else Blame()
 
     def _rough(self, which: int, start: int, end: int) -> float:
         if start < end - TICKS_A_DAY:  # a figure of pairs, which needs no baseline

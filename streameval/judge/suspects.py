@@ -16,7 +16,7 @@ from streameval.stats.summary import SeriesName
 from streameval.stats.tally import PAIRS
 
 _MOST_SLICES = 5
-_LEAST_EXPLAINED = 0.2
+_LEAST_EXPLAINED = _LEAST_REST = 0.2
 _TIMES_THE_REST = 2.0
 """An even fault hits easy slices somewhat harder, so a slice is blamed only for far more than that."""
 _SURE = 3.0
@@ -24,6 +24,7 @@ _MOSTLY = 0.5
 _ONLY_MIX = 0.7
 _EARLIER, _LATER = 6 * TICKS_AN_HOUR, TICKS_AN_HOUR // 2
 """How long before a fall's evidence begins, and after its finding opens, another event is at about its start."""
+_FIRST_LOOKS, _LATER_LOOKS = (0, 1, 3, 6, 12, 24, 48), 6 * TICKS_AN_HOUR
 
 
 class Sides(NamedTuple):
@@ -45,23 +46,38 @@ class _Fall(NamedTuple):
 
 
 def blame(surest: Signal, named: Signal, whole: Sides, slices: Mapping[SeriesName, Sides]) -> Blame:
-    """A slice explains the share of the fall that goes away when it is left out of both sides."""
+    """The slices of a field explain the share of the fall that goes away when they are left out of both sides."""
     fall = _fall(surest, *whole)
     if fall.effect <= 0:
         return Blame()
-    shares = {name: _explained(surest, fall, whole, own) for name, own in slices.items()}
-    blamed = sorted((name for name in slices if shares[name] >= _LEAST_EXPLAINED), key=lambda name: -shares[name])
+    shares: dict[SeriesName, float] = {}
+    for field in dict.fromkeys(name.slice_by for name in slices):
+        shares |= _explained(surest, fall, whole, {name: own for name, own in slices.items() if name.slice_by == field})
+    blamed = sorted((name for name in shares if shares[name] >= _LEAST_EXPLAINED), key=lambda name: -shares[name])
     suspects: list[Suspect] = []
     for name in blamed[:_MOST_SLICES]:
         own = _fall(named, *slices[name])
         figures = {
             key: value if math.isfinite(value) else None for key, value in (("before", own.before), ("now", own.now))
         }
-        suspects.append({"slice_by": name.slice_by, "slice": name.slice, **figures, "explains": min(shares[name], 1.0)})
+        suspects.append(
+            {"slice_by": name.slice_by, "slice": name.slice, **figures, "explains": float(min(shares[name], 1))}
+        )
     if blamed:
         how_much = "mostly" if shares[blamed[0]] > _MOSTLY else "partly"
         return Blame(suspects, f", {how_much} in {blamed[0].slice_by} {blamed[0].slice}")
     return next(_changes_of_mix(surest, fall, whole, slices), Blame())
+
+
+def looks_at(case: Case, after: int, up_to: int) -> list[int]:
+    """The ticks in that range at which its suspects are sought: when it opens, and then ever more seldom."""
+    finding = case.finding
+    opened, last = (
+        int(finding.start // TICK),
+        up_to if finding.end is None else min(up_to, int(finding.end // TICK) - 1),
+    )
+    later = range(max((after - opened) // _LATER_LOOKS, 1) * _LATER_LOOKS, last - opened + 1, _LATER_LOOKS)
+    return [opened + age for age in (*_FIRST_LOOKS, *later) if after < opened + age <= last]
 
 
 def with_coincidences(case: Case, book: Book, pasts: Mapping[SeriesName, Past]) -> Finding:
@@ -87,17 +103,38 @@ def _fall(signal: Signal, now: Array, before: Array) -> _Fall:
     return _Fall(*(float(one[0]) for one in read([signal], now, before)))
 
 
-def _explained(signal: Signal, fall: _Fall, whole: Sides, own: Sides) -> float:
-    """0 unless the slice has surely fallen much further than the rest. A new slice is held against the whole."""
-    others = whole.now[PAIRS] - own.now[PAIRS]
-    if others <= 0 or own.now[PAIRS] <= 0:
-        return 0.0
-    inside = _fall(signal, own.now, own.before if own.before[PAIRS] else whole.before)
-    rest = _fall(signal, (whole.now - own.now).clip(0), (whole.before - own.before).clip(0))
+def _explained(
+    signal: Signal, fall: _Fall, whole: Sides, slices: Mapping[SeriesName, Sides]
+) -> dict[SeriesName, float]:
+    """The most slices of one field that have all surely fallen much further than the rest.
+
+    A new slice is held against the whole.
+    """
+    falls = {
+        name: _fall(signal, own.now, own.before if own.before[PAIRS] else whole.before)
+        for name, own in slices.items()
+        if own.now[PAIRS] > 0
+    }
+    losses = {name: one.effect * slices[name].now[PAIRS] for name, one in falls.items() if one.z > _SURE}
+    furthest = sorted(losses, key=lambda name: -losses[name])[:_MOST_SLICES]
+    furthest.sort(key=lambda name: -falls[name].effect)
+    for group in (furthest[:count] for count in range(len(furthest), 0, -1)):
+        now, before = (side - sum(slices[name][at] for name in group) for at, side in enumerate(whole))
+        if now[PAIRS] <= _LEAST_REST * whole.now[PAIRS] * (len(group) > 1):
+            continue
+        rest = _fall(signal, now.clip(0), before.clip(0))
+        if all(_stands_out(falls[name], rest, slices[name].now[PAIRS] / now[PAIRS]) for name in group):
+            return {
+                name: (1 - rest.effect / fall.effect) * losses[name] / sum(map(losses.__getitem__, group))
+                for name in group
+            }
+    return {}
+
+
+def _stands_out(inside: _Fall, rest: _Fall, relative_size: float) -> bool:
     if not math.isfinite(rest.now) or inside.effect <= _TIMES_THE_REST * max(rest.effect, 0):
-        return 0.0
-    z = inside.z * (1 - rest.effect / inside.effect) / math.sqrt(1 + own.now[PAIRS] / others)
-    return 1 - rest.effect / fall.effect if min(z, inside.z) > _SURE else 0.0
+        return False
+    return inside.z * (1 - rest.effect / inside.effect) / math.sqrt(1 + relative_size) > _SURE
 
 
 def _changes_of_mix(signal: Signal, fall: _Fall, whole: Sides, slices: Mapping[SeriesName, Sides]) -> Iterator[Blame]:

@@ -77,8 +77,9 @@ def _of_parts(summary: Summary, of_models: Array, halves: list[Tallies], slice_b
     owners, codes = np.divmod(keys, len(words))
     if width > tally.WIDTH:  # the largest weight is taken to be the model's
         squares = tally.WIDTH + tally.PAIRS
+        of_owners = of_models[owners, squares]
         rows[:, tally.CUBES] = (
-            rows[:, squares] * of_models[owners, tally.CUBES] / of_models[owners, squares].clip(1e-300)
+            rows[:, squares] * of_models[owners, tally.CUBES] / np.where(of_owners, of_owners, np.inf)
         )
     named, name_of = distinct(summary.name_of[owners] * len(words) + codes)
     names = (

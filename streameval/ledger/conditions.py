@@ -30,7 +30,11 @@ class Condition(NamedTuple):
     value: str
 
     def __str__(self) -> str:
-        return "".join(self)
+        """As `parse` reads it."""
+        is_plain = (
+            self.value == self.value.strip() and self.value[:1] not in "=<>" and not _QUOTED.fullmatch(self.value)
+        )
+        return "".join(self) if is_plain else f'{self.field}{self.operator}"{self.value}"'
 
     @classmethod
     def parse(cls, text: str, option: str = "--where") -> "Condition":

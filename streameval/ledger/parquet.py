@@ -10,7 +10,7 @@ from streameval.core.times import Micros
 from streameval.ledger.tables import TIME
 from streameval.store.files import Sink
 
-_MOST_ROWS_A_GROUP = 1 << 16
+MOST_ROWS_A_GROUP = 1 << 16
 
 
 def write(table: pa.Table, sink: Sink) -> None:
@@ -20,7 +20,7 @@ def write(table: pa.Table, sink: Sink) -> None:
     pq.write_table(
         table,
         sink,
-        row_group_size=max(min(_MOST_ROWS_A_GROUP, len(table) * 2 * BATCH_BYTES // table.nbytes), 1),
+        row_group_size=max(min(MOST_ROWS_A_GROUP, len(table) * 2 * BATCH_BYTES // table.nbytes), 1),
         compression="zstd",
         compression_level=1,
         use_dictionary=repeating,

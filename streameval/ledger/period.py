@@ -112,7 +112,7 @@ class _Netting:
         is_added = pairs["sign"].to_numpy() > 0
         if is_added.all() and not len(self._retracted):
             return pairs
-        keys = _keys(pairs, "prediction_time") * _ODD + micros_of(pairs["time"]).view(np.uint64)
+        keys = prediction_keys(pairs, "prediction_time") * _ODD + micros_of(pairs["time"]).view(np.uint64)
         is_last = np.zeros(len(keys), bool)
         is_last[len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]] = True
         stands = is_added & is_last & ~np.isin(keys, self._retracted)
@@ -131,7 +131,7 @@ class _Predictions:
         self._keys: OrderedDict[LedgerFile, Array] = OrderedDict()
 
     def has_those_of(self, pairs: pa.RecordBatch) -> Array:
-        keys, times = _keys(pairs, "prediction_time"), micros_of(pairs["prediction_time"])
+        keys, times = prediction_keys(pairs, "prediction_time"), micros_of(pairs["prediction_time"])
         is_found, order = _among(self._unwritten, keys), np.argsort(times)
         times = times[order]
         for file in self._files:
@@ -154,11 +154,11 @@ class _Predictions:
     def _keys_in(self, batches: Iterable[pa.RecordBatch]) -> Array:
         """A row that takes a prediction back has no features, so it says nothing of them."""
         found = (meeting(self._conditions, rows) for rows in batches)
-        keys = [_keys(rows, "time")[rows["sign"].to_numpy() > 0] for rows in found if rows]
+        keys = [prediction_keys(rows, "time")[rows["sign"].to_numpy() > 0] for rows in found if rows]
         return np.sort(np.concatenate([np.zeros(0, np.uint64), *keys]))
 
 
-def _keys(rows: pa.RecordBatch, predicted_at: str) -> Array:
+def prediction_keys(rows: pa.RecordBatch, predicted_at: str) -> Array:
     """A hash of what tells one prediction from the others."""
     times = micros_of(rows[predicted_at]).astype(np.int64).view(np.uint64)
     keys: Array = (hash_ids(rows["id"]) * _ODD + hash_ids(rows[MODEL])) * _ODD + times

@@ -85,6 +85,12 @@ class Records:
     def unwritten(self, table: str) -> list[pa.RecordBatch]:
         return [self._in_range(rows) for name, rows in self._unwritten if name == table]
 
+    def latest_columns(self, table: str) -> list[str]:
+        if unwritten := self.unwritten(table):
+            return list(unwritten[-1].column_names)
+        files = [one for one in self.files if one.table == table]
+        return ParquetFile(self.content(files[-1])).columns if files else []
+
     def release(self, file: LedgerFile) -> None:
         """Ends its mapping, whose pages would pile up in a long scan. If it is needed again, it is read by name."""
         self._contents[file.file] = partial(self._folders[file.table].read, file.file)

@@ -26,7 +26,7 @@ def backtest(
     """With `every`, history is read as time passes, while the timeline still has its short steps."""
     with ExitStack() as cleanup:
         playback = Playback(config, records, cleanup, encoding, END if at is None else at, cluster)
-        setup = playback.setup._replace(finest_step=TICK, findings_kept_for=math.inf)
+        setup = playback.setup._replace(finest_step=TICK, findings_kept_for=math.inf, has_ledger=config.has_segments)
         engine = playback.read(Store(playback.folder), setup, on_progress)
         end = max(playback.extent.last_times.values(), default=NEVER) if at is None else at
         history: list[Point] = []

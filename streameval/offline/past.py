@@ -14,6 +14,7 @@ from streameval.core.batches import Labels, Predictions, Revisions
 from streameval.core.columns import as_mask
 from streameval.core.config import Config, MonitorConfig, Source, StreamConfig
 from streameval.core.errors import ConfigError, StateError
+from streameval.core.findings import Finding
 from streameval.core.messages import Delivery
 from streameval.core.paths import FeaturePath
 from streameval.core.snapshot import Notice
@@ -26,9 +27,10 @@ from streameval.ledger.period import OpenRecords, Period
 from streameval.ledger.records import Records, committed
 from streameval.ledger.tables import LABELS, PREDICTIONS, Codec
 from streameval.offline.scratch import scratch_store
-from streameval.offline.stored import stored_ledger
+from streameval.offline.stored import stored_book, stored_ledger
 from streameval.store.store import Store, read_manifest
 from streameval.tasks import AnyTask, make_task
+from streameval.timeline.baseline import Span
 
 _MEASURES = ("weight", "amount")
 
@@ -49,6 +51,15 @@ class Past:
         except StateError as error:
             raise ConfigError(f"{str(error).partition(' Change it back')[0]} Give the records as files") from None
         self._has_other_pairs = bool(PAIRING_KEYS.intersection(self._edits)) or config.champion != written.champion
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [case.finding for case in stored_book(self.folder).in_order()]
+
+    @property
+    def faults(self) -> dict[str, list[Span]]:
+        """What each model's baseline leaves out."""
+        return stored_book(self.folder).faults()
 
     def records_of(self, period: Period) -> OpenRecords:
         """With the pairs that the config gives. If those are not the stored ones, the period's are made again."""

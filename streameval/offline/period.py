@@ -74,7 +74,7 @@ def why_empty(snapshot: Snapshot, period: Period) -> str | None:
 def _summed(config: MonitorConfig, selection: Selection, only: dict[str, set[str]]) -> Engine:
     engine = Engine(config, Store())
     engine.state.series.chosen.update(only)
-    codec = Codec(engine.task.layouts, config.slices, config.has_weights)
+    codec = Codec(engine.task.layouts, config.stored_slices, config.has_weights)
     for table, rows in selection.rows(PREDICTIONS, PAIRS, DUELS):
         batch = codec.batch(table, rows)
         if isinstance(batch, Revisions):

@@ -10,19 +10,17 @@ import pyarrow as pa
 
 from streameval.cluster.dealing import shared_folder
 from streameval.core.config import Config, MonitorConfig
-from streameval.core.errors import StateError
-from streameval.core.findings import Finding
 from streameval.ledger.records import Records, committed
 from streameval.ledger.sql import answer
 from streameval.ledger.tables import TIME, Codec
-from streameval.offline.stored import stored_folder
-from streameval.store import formats
-from streameval.store.files import load
+from streameval.offline.stored import stored_book, stored_folder
 from streameval.store.store import Store, read_manifest
 from streameval.tasks import make_task
 
 _FINDINGS = pa.schema(
-    dict.fromkeys(("kind", "severity", "model", "metric", "slice_by", "slice", "feature", "class"), pa.string())
+    dict.fromkeys(
+        ("kind", "severity", "model", "metric", "slice_by", "slice", "feature", "class", "segment"), pa.string()
+    )
     | dict.fromkeys(("onset", "start", "end"), TIME)
     | dict.fromkeys(("before", "now", "latest"), pa.float64())
     | {"summary": pa.string(), "suspects": pa.string()}
@@ -41,26 +39,10 @@ def ask(
 
 def _findings(folder: Path) -> pa.Table:
     rows = []
-    for case in _stored_judge(folder).cases:
-        finding = msgspec.convert(case.finding, Finding, from_attributes=True)
+    for finding in (case.finding for case in stored_book(folder).cases):
         times = {"start": int(finding.start), "end": None if finding.end is None else int(finding.end)}
         times["onset"] = int(finding.onset or finding.start)
         spelled = {"severity": finding.severity, "suspects": msgspec.json.encode(finding.suspects).decode()}
-        rows.append(msgspec.structs.asdict(finding) | times | spelled | {"class": finding.class_name})
+        names = {"class": finding.class_name, "segment": finding.segment and " & ".join(finding.segment)}
+        rows.append(msgspec.structs.asdict(finding) | times | spelled | names)
     return pa.Table.from_pylist(rows, _FINDINGS)
-
-
-def _stored_judge(folder: Path) -> formats.Judge:
-    while file := _judge_file(folder):
-        try:
-            judge: formats.Judge = load(Store(folder).folder("attachments"), file, formats.Judge)
-            return judge
-        except StateError:
-            if file == _judge_file(folder):  # or else a checkpoint has just replaced it
-                raise
-    return formats.Judge()
-
-
-def _judge_file(folder: Path) -> formats.File | None:
-    manifest = read_manifest(folder)
-    return manifest.files.get("judge") if manifest else None

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streameval.core.config import MonitorConfig
-from streameval.core.errors import Failure
+from streameval.core.errors import Failure, StateError
+from streameval.judge.book import Book
 from streameval.store.directory import monitor_folder, require_known_format
-from streameval.store.formats import Manifest
-from streameval.store.store import read_manifest
+from streameval.store.files import load
+from streameval.store.formats import File, Judge, Manifest
+from streameval.store.store import Store, read_manifest
 
 
 class Stored(NamedTuple):
@@ -36,3 +38,19 @@ def stored_ledger(state_dir: str, monitor: MonitorConfig) -> Stored:
         why = "`keep` is 0s" if not monitor.kept_for else "no checkpoint has put a record in it yet"
         raise Failure(f"the ledger of monitor {monitor.name} is empty: {why}")
     return Stored(folder, manifest)
+
+
+def stored_book(folder: Path) -> Book:
+    """The judge's findings, as of the last commit."""
+    while file := _judge_file(folder):
+        try:
+            return Book.restored(load(Store(folder).folder("attachments"), file, Judge))
+        except StateError:
+            if file == _judge_file(folder):  # or else a checkpoint has just replaced it
+                raise
+    return Book([])
+
+
+def _judge_file(folder: Path) -> File | None:
+    manifest = read_manifest(folder)
+    return manifest.files.get("judge") if manifest else None

@@ -40,6 +40,7 @@ def report_findings(monitor: str, findings: Iterable[Finding]) -> Iterator[Sampl
             one.slice or "",
             one.feature or "",
             one.class_name or "",
+            " & ".join(one.segment or ()),
         ): one
         for one in findings
         if one.end is None

@@ -4,6 +4,7 @@ Numbers and categories are counted apart. Only a report decides which of the two
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,19 +49,34 @@ class FeatureValues:
         columns = (self.numbers[:, which], self.textual, self.categories[:, which], self.hashes[:, which])
         return FeatureValues(self.names, *columns, self.words)
 
-    def summary(self, model: str, entries: list[str], span: Array) -> Summary:
-        names = [SeriesName(model, FEATURE_ENTRY, entry) for entry in sorted(entries)]
-        names += [SeriesName(model, FEATURE, name) for name in self.names]
-        of_entries, own = np.split(np.arange(len(names)) << DETAIL_BITS, [len(entries)])
-        sums = np.nansum(self.numbers / SUM_SCALE, axis=1)
-        keys = (own[self.textual, None] | self.categories)[self.categories != NO_CATEGORY]
-        tables: Tables = {
-            NUMBERS: Histograms.of_rows(own, self.numbers, BUCKETS),
-            CATEGORIES: Counts.of(keys, [np.ones(len(keys), np.int8)]),
-            SUMS: exact_sums(own, sums, np.ones(len(sums), np.int8)),
-            ROWS: Counts.of(of_entries, [np.full(len(entries), self.numbers.shape[1])]),
-        }
-        return Summary(tables, tuple(names), np.arange(len(names)), np.tile(span, (len(names), 1)), self.words)
+
+def summarise_steps(steps: Sequence[FeatureValues], spans: Array, model: str, entries: list[str]) -> Summary:
+    """Of one batch, in rising spans. They are padded to one length, so they should be of about the same."""
+    first, sizes = steps[0], np.array([one.numbers.shape[1] for one in steps])
+    numbers = _stacked([one.numbers for one in steps], np.nan).reshape(len(steps) * len(first.names), sizes.max())
+    categories = _stacked([one.categories for one in steps], NO_CATEGORY)
+    names = [SeriesName(model, FEATURE_ENTRY, entry) for entry in sorted(entries)]
+    names += [SeriesName(model, FEATURE, name) for name in first.names]
+    rows = np.arange(len(steps) * len(names)).reshape(len(steps), -1)
+    of_entries, own = np.hsplit(rows << DETAIL_BITS, [len(entries)])
+    sums = np.nansum(numbers / SUM_SCALE, axis=1)
+    keys = (own[:, first.textual, None] | categories)[categories != NO_CATEGORY]
+    tables: Tables = {
+        NUMBERS: Histograms.of_rows(own.ravel(), numbers, BUCKETS),
+        CATEGORIES: Counts.of(keys, [np.ones(len(keys), np.int8)]),
+        SUMS: exact_sums(own.ravel(), sums, np.ones(len(sums), np.int8)),
+        ROWS: Counts.of(of_entries.ravel(), [sizes.repeat(len(entries))]),
+    }
+    return Summary(tables, tuple(names), rows.ravel() % len(names), spans.repeat(len(names), axis=0), first.words)
+
+
+def _stacked(tables: list[Array], padding: float) -> Array:
+    if len(tables) == 1:
+        return tables[0][None]
+    stack = np.full((len(tables), len(tables[0]), max(one.shape[1] for one in tables)), padding, tables[0].dtype)
+    for layer, table in zip(stack, tables, strict=True):
+        layer[:, : table.shape[1]] = table
+    return stack
 
 
 class FeatureProfile(NamedTuple):

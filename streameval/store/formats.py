@@ -300,10 +300,11 @@ class Finding(Struct):
     now: float | None
     summary: str
     feature: str | None = None
-    suspects: list[dict[str, str | float | None]] = []
+    suspects: list[dict[str, str | int | float | list[str] | None]] = []
     class_name: str | None = None
     onset: Micros | None = None
     latest: float | None = None
+    segment: list[str] | None = None
 
 
 class Case(Struct):

@@ -18,6 +18,7 @@ from streameval.core.snapshot import Notice
 from streameval.core.values import Kind, names_meant_by
 from streameval.judge.signals import Signal
 from streameval.stats.evidence import Evidence
+from streameval.stats.losses import Losses
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.summary import SeriesSummary, Summary
@@ -151,6 +152,10 @@ class Task(ABC, Generic[ConfigT]):
 
     @abstractmethod
     def mistakes(self, pairs: Pairs) -> Mistakes: ...
+
+    @abstractmethod
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        """The metrics that segments are sought by. Of equally sure ones, a segment names the first."""
 
     def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
         """Signs that the config misreads a whole model's data. An absence is one only in `least` records or more."""

@@ -37,6 +37,7 @@ from streameval.stats.evidence import Evidence, among
 from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.intervals import Share
 from streameval.stats.joint import joint_tables
+from streameval.stats.losses import Losses, LossMetric
 from streameval.stats.profile import Profile
 from streameval.stats.ranking import Ranking, rank_each
 from streameval.stats.rows import Rows
@@ -265,6 +266,14 @@ class Binary(Task[BinaryConfig]):
             rejections, false_alarms, misses, hits = (counts * (cells == cell) for cell in range(4))
             tallies.add_decisions(places, hits, false_alarms, misses)
             tallies.add_share("false_positive_rate", places, false_alarms, rejections)
+
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        (scores, sides), labels = self._scores_and_sides(pairs.prediction, pairs), items_of(pairs.label, _SIDE)
+        return [
+            Losses(LossMetric(m.ROC_AUC.name, is_auc=True), scores, labels=labels),
+            Losses(LossMetric(m.RECALL.name), 1 - sides, labels),
+            Losses(LossMetric(m.FALSE_POSITIVE_RATE.name, 0, 1), sides, 1 - labels),
+        ]
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         (scores, sides), labels = self._scores_and_sides(pairs.prediction, pairs), items_of(pairs.label, _SIDE)

@@ -22,6 +22,7 @@ from streameval.decode.ids import plain_names, with_plain_uuids
 from streameval.join.hashing import hash_ids
 from streameval.judge.signals import mean_signal
 from streameval.stats.duels import duel_tables
+from streameval.stats.losses import Losses, LossMetric
 from streameval.stats.means import MEANS, means_of_each, means_table, read_mean, tally_means
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
@@ -134,6 +135,10 @@ class RankedLists(Task[RankingConfig]):
     def tally(self, tallies: Tallies) -> None:
         tallies.add_scores(_LENGTHS)
         tally_means(tallies, [_key(metric, self.config.k[0]) for metric in _WATCHED])
+
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        figures = _Graded(pairs, self.config.k[0]).figures(self.config.k[0])
+        return [Losses(LossMetric(metric.name), 1 - figures[metric]) for metric in (NDCG, HIT_RATE)]
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         lists = _Graded(pairs, self.config.k[0])

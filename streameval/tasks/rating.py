@@ -18,6 +18,7 @@ from streameval.core.mistakes import Mistakes
 from streameval.core.values import Kind, number
 from streameval.judge.signals import mean_signal
 from streameval.stats.duels import duel_tables
+from streameval.stats.losses import Losses, LossMetric
 from streameval.stats.means import MEANS, means_of_each, means_table, read_mean, tally_means
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
@@ -133,6 +134,9 @@ class Rating(Task[RatingConfig]):
 
     def tally(self, tallies: Tallies) -> None:
         tally_means(tallies, [0])
+
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        return [Losses(LossMetric(MEAN_RATING.name, self._high, self._low), 1 - self._shares(pairs))]
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         marks = items_of(pairs.label, _MARK)

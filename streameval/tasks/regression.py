@@ -17,6 +17,7 @@ from streameval.core.columns import (
     Column,
     as_floats,
     kept_where,
+    lengths_of,
     pack,
     unpack,
 )
@@ -33,6 +34,7 @@ from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
 from streameval.stats.evidence import Evidence, among
 from streameval.stats.intervals import Z_PROOF, Bounds, Mean
+from streameval.stats.losses import Losses, LossMetric
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
@@ -198,6 +200,11 @@ class Regression(Task[MonitorConfig]):
             tallies.add_to_calibration(places, tally.ERROR_SQUARES, values * (which == _SQUARED))
             places, _, (pairs, _) = tallies.cells(PAIRS)
             tallies.add_to_calibration(places, tally.PAIRS, pairs)
+
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        fits = lengths_of(pairs.prediction) == lengths_of(pairs.label)
+        metric = LossMetric("mean_absolute_error", 0, 1, is_bounded=False)
+        return [Losses(metric, _errors(pairs.prediction, pairs.label)[1], fits)]
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         signed, sizes = _errors(pairs.prediction, pairs.label)

@@ -1,6 +1,7 @@
 """Which features are watched, and which of their categories have names of their own."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,11 +17,12 @@ from streameval.core.config import MonitorConfig
 from streameval.core.messages import BATCH_BYTES
 from streameval.core.paths import FeaturePath
 from streameval.core.times import NEVER, Micros
-from streameval.stats.features import NO_CATEGORY, ROWS, FeatureProfile, FeatureValues
+from streameval.stats.features import NO_CATEGORY, ROWS, FeatureProfile, FeatureValues, summarise_steps
 from streameval.stats.summary import FEATURE, FEATURE_ENTRY, OTHER, SeriesName, Summary
 from streameval.timeline.series import Values
 from streameval.timeline.tiers import Grid
 
+_VALUES_OF_A_SMALL_STEP = 8192
 MAX_CATEGORIES = 500
 
 
@@ -99,7 +101,17 @@ class FeatureIndex:
 
     def summary(self, steps: list[FeatureStep]) -> Summary:
         entries = [entry.text for entry in self._entries]
-        return Summary.merge([step.values.summary(step.model, entries, step.span) for step in steps])
+        alike: defaultdict[tuple[str, int], list[FeatureStep]] = defaultdict(list)
+        for at, step in enumerate(steps):  # the small ones cost little but numpy's calls, so they go together
+            size = step.values.numbers.size
+            is_alone = size > _VALUES_OF_A_SMALL_STEP or not size
+            alike[step.model, -1 - at if is_alone else size.bit_length()].append(step)
+        return Summary.merge(
+            [
+                summarise_steps([one.values for one in own], np.array([one.span for one in own]), model, entries)
+                for (model, _), own in alike.items()
+            ]
+        )
 
     def profiles(self, total: Summary, model: str) -> dict[str, FeatureProfile]:
         """Of the features that this model's predictions were read for. Any thread may ask."""

@@ -1,13 +1,17 @@
 """The whole demo runs in the tests of the status page and, by way of a broker, in those of the dashboards."""
 
 import sys
+from contextlib import closing
 
-import numpy as np
 import pytest
 
+from streameval.config.load import parse_config
 from streameval.core.times import SECOND
-from streameval.daemon.demo.traffic import Traffic, monitor_configs
-from tests.support.engine import T0, Driven
+from streameval.daemon.demo import run
+from streameval.daemon.demo.traffic import monitor_configs
+from streameval.export.board import Board
+from streameval.store.directory import StateDirectory
+from tests.support.engine import T0
 
 WITH_ONE_MONITOR = """
 from streameval.cli.main import main
@@ -28,12 +32,17 @@ def test_one_command_sends_the_traffic_to_a_broker_and_reads_it_back(serve, brok
     assert running.stop() == 0
 
 
-@pytest.mark.parametrize("seconds_into_a_tick", [10, 200])
-def test_the_champion_alone_pages_whenever_the_demo_starts(seconds_into_a_tick):
-    driven, now = Driven(judges=True, **monitor_configs()[0]), T0 + seconds_into_a_tick
-    sent = Traffic("fraud", now * SECOND).until(now * SECOND)
-    for stream in ("predictions", "labels"):
-        own = [record for record in sent if record.stream == stream]
-        driven.send(stream, [one.value for one in own], np.array([one.time for one in own]) / SECOND)
-    pages = [one for one in driven.advance(now).findings if one.severity == "critical"]
-    assert [(one.kind, one.model, one.end) for one in pages] == [("drop", "champion", None)]
+@pytest.mark.parametrize("seconds_after_a_sunday_morning", [10, 2 * 86400 + 13 * 3600 + 200])
+def test_the_champion_alone_pages_and_a_segment_has_had_an_incident(tmp_path, seconds_after_a_sunday_morning):
+    config, now = parse_config({"monitors": monitor_configs()[:1]}), (T0 + seconds_after_a_sunday_morning) * SECOND
+    config.state_dir = str(tmp_path)
+    run._store_the_past(config, now)
+    with closing(StateDirectory(tmp_path)) as directory:
+        engine, _ = run._filled(config.monitors[0], directory.open("fraud"), now, Board(["fraud"]))
+    findings = engine.report().findings
+    assert [(one.kind, one.model, one.end) for one in findings if one.severity == "critical"] == [
+        ("drop", "champion", None)
+    ]
+    assert [(one.segment, bool(one.end)) for one in findings if one.segment] == [
+        (["country=DE", "inputs.device=laptop"], True)
+    ]

@@ -19,7 +19,6 @@ from harness.programs import eventually
 from streameval.config.load import load_files, parse_config
 from streameval.core.errors import Failure, Unavailable
 from streameval.daemon.check.run import run_check
-from streameval.decode import rejections
 from streameval.sources.kafka.connector import connector
 from streameval.sources.kafka.sample import sample_topics
 from tests.support.records import monitor_on, send_pairs, with_pairs
@@ -34,11 +33,6 @@ def issuer(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with TokenServer() as server:
         yield server
-
-
-@pytest.fixture(autouse=True)
-def _restore_the_log_that_check_silences(monkeypatch):
-    monkeypatch.setattr(rejections.log, "disabled", rejections.log.disabled)
 
 
 @pytest.fixture

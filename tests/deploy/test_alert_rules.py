@@ -103,6 +103,7 @@ CASES = [
     of_model(
         "SliceDrop", "slice_drop", "recall", "is 0.65 for country BR, against 0.8", slice_by="country", slice="BR"
     ),
+    of_model("SliceDrop", "slice_drop", "roc_auc", "is 0.65 for a=b & c>1, against 0.8", segment="a=b & c>1"),
     finding(
         "PredictionDrift",
         OF_MODEL,

@@ -105,6 +105,11 @@ def test_waiting_records_outlast_an_edit_that_also_ends_the_ledger():
     assert driven.send("labels", [{"id": 1, "label": 1}], T0 + DAY + HOUR).page("precision") == 1
 
 
+def without_projections(figures):
+    """They are absent while a window holds predictions that an edit could not count again."""
+    return {key: value for key, value in figures.items() if key[0] != "streameval_label_maturity"}
+
+
 def damaged(tmp_path, table, day, harm=os.remove):
     """Four days, and the name of the file that was harmed. The engine has not been started again."""
     driven = with_days(Driven(store=DiskStore(tmp_path / "m"), **KEYS))
@@ -116,7 +121,7 @@ def damaged(tmp_path, table, day, harm=os.remove):
 @pytest.mark.parametrize(("day", "harm"), [(1, os.remove), (3, lambda path: os.truncate(path, 0))])
 def test_a_recount_leaves_out_only_the_damaged_day_and_undoing_the_edit_brings_it_back(tmp_path, caplog, day, harm):
     driven, name = damaged(tmp_path, "pairs", day, harm)
-    before, edited = gauges(driven), driven.restarted(threshold=0.7)
+    before, edited = without_projections(gauges(driven)), driven.restarted(threshold=0.7)
     assert name in caplog.text
     assert (edited.page("window_pairs", window="all"), edited.page("recall", window="all")) == (30, 0)
     assert edited.page("window_coverage", window="all") < 1
@@ -127,7 +132,7 @@ def test_a_recount_leaves_out_only_the_damaged_day_and_undoing_the_edit_brings_i
 
 def test_a_rejoin_goes_on_from_after_a_damaged_file(tmp_path, caplog):
     driven, name = damaged(tmp_path, "labels", 1)
-    before, edited = gauges(driven), driven.restarted(label_wait="2h")
+    before, edited = without_projections(gauges(driven)), driven.restarted(label_wait="2h")
     assert (name in caplog.text, edited.page("window_pairs", window="all")) == (True, 20)
     assert gauges(edited.restarted(label_wait="1h")) == before
 

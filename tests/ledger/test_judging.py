@@ -45,7 +45,7 @@ def test_what_a_stall_opened_closes_once_the_held_up_labels_have_come():
     keys, owed = {"judges": True, "windows": ["7d"], "label_wait": "1h", "default_label": 0}, []
     driven = run(run(Driven(**keys), 0, 48), 48, 36, owed)
     assert driven.page("precision") < 0.6
-    assert "drop" in [one.kind for one in driven.findings if one.end is None]
+    assert [(one.kind, one.metric) for one in driven.findings if one.end is None] == [("stream", "labels_silence")]
     run(driven.send("labels", owed, T0 + 84 * HOUR), 84, 6)
     prompt = run(run(run(Driven(**keys | {"judges": False}), 0, 48), 48, 36), 84, 6)
     assert [driven.page(name) for name in ("precision", "recall")] == [prompt.page("precision"), prompt.page("recall")]

@@ -16,6 +16,8 @@ class Model(NamedTuple):
     median_label_delay_seconds: float
     make_event: Callable[[Random, bool], Event]
     """The flag says whether the incident is on."""
+    make_past_event: Callable[[Random, bool], Event] | None = None
+    """The same for the weeks before, which have an incident of their own."""
 
 
 _TOPICS = ["billing", "delivery", "login", "refund", "other"]
@@ -33,19 +35,28 @@ def _fraud(random: Random, incident: bool) -> Event:
     evidence = random.gauss(2.6 if is_fraud else 0.0, 1)
     # In the incident one country's payments lose their income, and honest ones then look like fraud to the champion.
     is_broken = incident and country == "BR"
-    misled = is_broken and not is_fraud and random.random() < 0.85
+    misled = is_broken and not is_fraud and random.random() < 0.95
     inputs = {
         "income": None if is_broken or random.random() < 0.01 else round(random.lognormvariate(10.5, 0.6)),
         "account_days": round(random.expovariate(1 / (150 if is_fraud else 700))),
         "device": random.choices(["phone", "laptop", "tablet"], [6, 3, 1])[0],
     }
     logits = {
-        "champion": 2.0 * (evidence + random.gauss(0, 0.55) + 2.6 * misled) - 4.0,
+        "champion": 2.0 * (evidence + random.gauss(0, 0.55) + 3.2 * misled) - 4.0,
         "challenger": 2.6 * evidence - 4.8,
     }
     payment = {"country": country, "usd": round(random.lognormvariate(4 + is_fraud, 0.8), 2), "inputs": inputs}
     predictions = [{"model": model, "score": _probability(logit)} | payment for model, logit in logits.items()]
     return predictions, {"label": int(is_fraud)}
+
+
+def _past_fraud(random: Random, incident: bool) -> Event:
+    """In the incident the champion's scores for laptops in one country are those of other payments."""
+    predictions, label = _fraud(random, incident=False)
+    champion = predictions[0]
+    if incident and (champion["country"], champion["inputs"]["device"]) == ("DE", "laptop"):
+        champion["score"] = _fraud(random, incident=False)[0][0]["score"]
+    return predictions, label
 
 
 def _tickets(random: Random, incident: bool) -> Event:
@@ -108,9 +119,10 @@ MODELS = {
             "top_n": [100],
             "alerts": {"floors": {"recall": 0.4}},
         },
-        20,
+        10,
         8,
         _fraud,
+        _past_fraud,
     ),
     "tickets": Model({"task": "multiclass", "slices": ["channel"], "top_k": [2]}, 4, 10, _tickets),
     "photos": Model({"task": "multilabel", "slices": ["source"]}, 2, 10, _photos),

@@ -4,13 +4,16 @@ import logging
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from streameval.config.load import Loaded, parse_config
+from streameval.core.alerts_config import AlertsConfig
 from streameval.core.config import STREAMS, Address, Config, MonitorConfig
 from streameval.core.errors import Failure
 from streameval.core.messages import Delivery, Messages
@@ -38,8 +41,8 @@ def run_demo(listen: str, kafka: str | None, traffic_only: bool, stop: threading
 
 def _run_through_broker(config: Config, traffic_only: bool, stop: threading.Event) -> None:
     with ThreadPoolExecutor(1) as background:
-        history_is_sent = threading.Event()
-        sending = background.submit(_send, config, history_is_sent, stop)
+        history_is_sent, started = threading.Event(), wall_clock()
+        sending = background.submit(_send, config, started, history_is_sent, stop)
         sending.add_done_callback(lambda _: stop.set())
         sending.add_done_callback(lambda _: history_is_sent.set())
         try:
@@ -47,10 +50,28 @@ def _run_through_broker(config: Config, traffic_only: bool, stop: threading.Even
             if traffic_only:
                 stop.wait()
             elif not stop.is_set():
+                _store_the_past(config, started)
                 daemon.run(Loaded(config), stop, on_listening=_announce)
         finally:
             stop.set()
         sending.result()
+
+
+def _store_the_past(config: Config, started: Micros) -> None:
+    """As `backfill` would, since Kafka seldom holds weeks. The limits are left out, being slow to judge."""
+    with closing(StateDirectory(Path(config.state_dir))) as directory:
+        for monitor in config.monitors:
+            if past := Traffic(monitor.name, started).past():
+                plain, end = structs.replace(monitor, alerts=AlertsConfig()), past[-1].time
+                engine = _engine(plain, directory.open(monitor.name), end)
+                _feed(engine, past, end)
+                engine.checkpoint(is_last=True)
+
+
+def _engine(monitor: MonitorConfig, store: Store, now: Micros) -> Engine:
+    engine = Engine(monitor, store, Setup(has_judge=True, has_ledger=True))
+    engine.slide_windows(now)
+    return engine
 
 
 def _announce(url: str) -> None:
@@ -60,8 +81,7 @@ def _announce(url: str) -> None:
 
 
 def _filled(monitor: MonitorConfig, store: Store, started: Micros, board: Board) -> tuple[Engine, Traffic]:
-    engine, traffic = Engine(monitor, store, Setup(has_judge=True, has_ledger=True)), Traffic(monitor.name, started)
-    engine.slide_windows(started)
+    engine, traffic = _engine(monitor, store, started), Traffic(monitor.name, started)
     _feed(engine, traffic.until(started), started)
     engine.checkpoint()
     board.publish(engine.report())
@@ -84,9 +104,12 @@ class _Status:
 
 def _run_without_broker(config: Config, stop: threading.Event) -> None:
     started, board = wall_clock(), Board(monitor.name for monitor in config.monitors)
-    is_filled, directory = threading.Event(), StateDirectory(Path(config.state_dir))
+    is_filled = threading.Event()
     server = Server(board, _Status(is_filled), Address.parse(config.listen), config.http, config.state_dir)
-    try:
+    with ExitStack() as cleanup:
+        cleanup.callback(server.close)
+        _store_the_past(config, started)
+        directory = cleanup.enter_context(closing(StateDirectory(Path(config.state_dir))))
         logging.disable(logging.WARNING)  # the history's few bad records would bury the address
         running = [_filled(monitor, directory.open(monitor.name), started, board) for monitor in config.monitors]
         logging.disable(logging.NOTSET)
@@ -101,9 +124,6 @@ def _run_without_broker(config: Config, stop: threading.Event) -> None:
                 if seconds % config.checkpoint_interval.seconds == 0:  # the route `period` reads the last one
                     engine.checkpoint()
                 board.publish(engine.report())
-    finally:
-        server.close()
-        directory.close()
 
 
 def _feed(engine: Engine, sent: list[Sent], now: Micros) -> None:
@@ -115,13 +135,13 @@ def _feed(engine: Engine, sent: list[Sent], now: Micros) -> None:
     drive(engine, [Delivery(batches, now)], lambda: now)
 
 
-def _send(config: Config, history_is_sent: threading.Event, stop: threading.Event) -> None:
+def _send(config: Config, started: Micros, history_is_sent: threading.Event, stop: threading.Event) -> None:
     from kafka import KafkaAdminClient, KafkaProducer
     from kafka.errors import KafkaError
 
     from streameval.sources.kafka.kafka_python import connection_settings
 
-    started, settings = wall_clock(), connection_settings(config.kafka)
+    settings = connection_settings(config.kafka)
     traffic = {monitor.name: Traffic(monitor.name, started) for monitor in config.monitors}
     try:
         with KafkaAdminClient(**settings) as admin:

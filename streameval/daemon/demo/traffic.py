@@ -2,19 +2,23 @@
 
 import heapq
 import math
+from collections.abc import Iterator
 from random import Random
 from typing import Any, NamedTuple
 
 import msgspec
 
 from streameval.core.config import STREAMS, Stream
-from streameval.core.times import MINUTE, SECOND, TICK, Micros
+from streameval.core.times import DAY, MINUTE, SECOND, TICK, Micros
 from streameval.daemon.demo.models import MODELS
 
 HISTORY: Micros = 32 * MINUTE
 INCIDENT_LASTS: Micros = 20 * MINUTE
 INCIDENT_REPEATS: Micros = 90 * MINUTE
+PAST: Micros = 14 * DAY
 
+_QUIET_CLUMP, _BUSY_CLUMP = 8, 100
+_PAST_INCIDENT = (-7 * DAY, -4 * DAY)
 _BAD_SCORE_EVERY = 5000
 
 
@@ -56,6 +60,17 @@ class Traffic:
         self._events = 0
         self._due: list[Sent] = []
 
+    def past(self) -> list[Sent]:
+        """The weeks before the live traffic. They are far thinner than it, so that the demo starts quickly."""
+        make, random, sent = self._model.make_past_event, Random("past"), []
+        for number, moment in enumerate(_past_moments(self._started)) if make else ():
+            assert make
+            predictions, label = make(random, _PAST_INCIDENT[0] <= moment - self._started < _PAST_INCIDENT[1])
+            models = predictions if moment > self._started - DAY else predictions[:1]  # the others came yesterday
+            sent += [_stamped(f"past-{number}", moment, "predictions", one) for one in models]
+            sent.append(_stamped(f"past-{number}", moment + 8 * SECOND, "labels", label))
+        return sent
+
     def until(self, time: Micros) -> list[Sent]:
         while (moment := self._started - HISTORY + self._events * SECOND // self._model.events_per_second) <= time:
             self._make_event(moment)
@@ -78,5 +93,15 @@ class Traffic:
         self._send(moment + int(delay), "labels", label)
 
     def _send(self, time: Micros, stream: Stream, record: dict[str, Any]) -> None:
-        stamped = {"id": f"{self._started // SECOND:.0f}-{self._events}", "timestamp": int(time // 1000)} | record
-        heapq.heappush(self._due, Sent(time, stream, msgspec.json.encode(stamped)))
+        heapq.heappush(self._due, _stamped(f"{self._started // SECOND:.0f}-{self._events}", time, stream, record))
+
+
+def _past_moments(started: Micros) -> Iterator[Micros]:
+    """A clump every quarter of an hour. Each day is busiest at the hour at which the demo starts."""
+    for ago in range(int(PAST), int(HISTORY + MINUTE), -int(15 * MINUTE)):
+        busyness = math.cos(math.pi * ago / DAY) ** 32
+        yield from [started - ago] * round(_QUIET_CLUMP + (_BUSY_CLUMP - _QUIET_CLUMP) * busyness)
+
+
+def _stamped(name: str, time: Micros, stream: Stream, record: dict[str, Any]) -> Sent:
+    return Sent(time, stream, msgspec.json.encode({"id": name, "timestamp": int(time // 1000)} | record))

@@ -28,6 +28,7 @@ from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
 from streameval.stats.evidence import Evidence, among
 from streameval.stats.intervals import Bounds, Share, mean_of_shares
+from streameval.stats.losses import Losses, LossMetric
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
@@ -230,6 +231,9 @@ class Multiclass(Task[MulticlassConfig]):
             tallies.add_share("accuracy", places, wrong, right)
             tallies.add_decisions(places, right, none, wrong, actual)
             tallies.add_decisions(places, none, wrong, none, predicted % BACKGROUND)
+
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        return [Losses(LossMetric(m.ACCURACY.name), _is_wrong(pairs))]
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         return Mistakes({"wrong_class": _is_wrong(pairs)}, lambda rows: self._describe(pairs.take(rows)))

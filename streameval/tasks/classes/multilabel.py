@@ -10,7 +10,7 @@ import numpy as np
 from streameval.core import metrics as m
 from streameval.core.arrays import Array
 from streameval.core.batches import Duels, Pairs, Predictions
-from streameval.core.columns import Column, unpack
+from streameval.core.columns import Column, lengths_of, unpack
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Figures, Sample
 from streameval.core.mistakes import Mistakes
@@ -24,6 +24,7 @@ from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
 from streameval.stats.evidence import Evidence
 from streameval.stats.limbs import remainder
+from streameval.stats.losses import Losses, losses_of_decisions
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
@@ -172,6 +173,10 @@ class Multilabel(Task[MultilabelConfig]):
             tallies.add_decisions(places, found, false_alarms, labelled - found, codes)
             places, _, (pairs, all_right) = tallies.cells(_PAIRS_AND_ALL_RIGHT)
             tallies.add_share("accuracy", places, pairs - all_right, all_right)
+
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        false_alarms, misses = self.mistakes(pairs).sizes.values()
+        return losses_of_decisions(lengths_of(pairs.label) // CODE.itemsize - misses, false_alarms, misses)
 
     def mistakes(self, pairs: Pairs) -> Mistakes:
         by_kind = zip(self.kinds_of_mistake, self._wrong_classes(pairs), strict=True)

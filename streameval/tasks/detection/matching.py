@@ -110,6 +110,13 @@ class Matching:
             (self._objects["code"][missed], self._object_images[missed]),
         ]
 
+    def by_image(self) -> Array:
+        """Rows of hits, false alarms, missed objects and the hits' summed overlap, at the working thresholds."""
+        (hits, false_alarms, missed), size = self._working_outcomes(), len(self._rows)
+        images = (self._images[hits], self._images[false_alarms], self._object_images[missed])
+        overlap = np.bincount(images[0], self._found.iou[self._matches[hits, 0, -1]], size)
+        return np.array([*(np.bincount(own, minlength=size) for own in images), overlap])
+
     def _working_outcomes(self) -> tuple[Array, Array, Array]:
         """Which detections are hits, which are false alarms, and which objects are missed."""
         confident = self._is_confident

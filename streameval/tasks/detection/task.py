@@ -26,6 +26,7 @@ from streameval.stats.evidence import Evidence, among, worth
 from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.intervals import Bounds, Share, mean_of_shares
 from streameval.stats.limbs import remainder
+from streameval.stats.losses import Losses, LossMetric, losses_of_decisions
 from streameval.stats.paired import mistake_terms
 from streameval.stats.profile import COMPARED_RECALLS, ByClass, Profile
 from streameval.stats.ranking import Bounded, Ranking
@@ -166,6 +167,11 @@ class Detection(Task[DetectionConfig]):
             tallies.add_decisions(places, 0 * objects, 0 * objects, objects * (details < detail(1)), details)
             tallies.add_class_scores(matching.boxes_table(self.config), detail(1), _over_thresholds)
 
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        hits, false_alarms, misses, overlap = np.hstack([one.by_image() for _, one in self._matchings(pairs)])
+        misfit = Losses(LossMetric(m.MEAN_IOU.name), 1 - overlap / np.maximum(hits, 1), hits)
+        return [*losses_of_decisions(hits, false_alarms, misses), misfit]
+
     def mistakes(self, pairs: Pairs) -> Mistakes:
         by_kind = zip(self.kinds_of_mistake, self._wrong_boxes(pairs), strict=True)
         sizes = {kind: np.bincount(images, minlength=len(pairs)) for kind, (_, images) in by_kind}
@@ -205,13 +211,17 @@ class Detection(Task[DetectionConfig]):
 
     def _wrong_boxes(self, pairs: Pairs) -> list[Array]:
         """`Matching.wrong_boxes`, for any number of images."""
-        rows = Rows(one_series := np.zeros((1, len(pairs)), np.int64), pairs.sign, one_series)
         parts = [
-            [np.stack((codes, images + part.start)) for codes, images in matched.wrong_boxes()]
-            for part in in_parts(pairs)
-            for matched in [Matching(rows.take(part), pairs.take(part), self.config, self.classes)]
+            [np.stack((codes, images + first)) for codes, images in matched.wrong_boxes()]
+            for first, matched in self._matchings(pairs)
         ]
         return [np.concatenate(own, axis=1) for own in zip(*parts, strict=True)]
+
+    def _matchings(self, pairs: Pairs) -> Iterator[tuple[int, Matching]]:
+        """Each with the row of its first image."""
+        rows = Rows(one_series := np.zeros((1, len(pairs)), np.int64), pairs.sign, one_series)
+        for part in in_parts(pairs):
+            yield part.start, Matching(rows.take(part), pairs.take(part), self.config, self.classes)
 
     def _report_any_series(self, summary: SeriesSummary) -> Iterator[Sample]:
         pooled = self._class_counts(summary).pooled()

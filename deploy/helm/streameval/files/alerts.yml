@@ -57,11 +57,11 @@ groups:
       # monitor keeps every label of one replica except `instance` and `pod`. Add any other that tells your replicas apart.
       - record: streameval:cause
         expr: |
-          min by (job, monitor, kind, model, metric, slice_by, slice, feature, class, limit, topic) (
+          min by (job, monitor, kind, model, metric, slice_by, slice, feature, class, segment, limit, topic) (
             streameval:raised unless on (job, monitor) streameval_alert_labels
           )
           or min without (instance, pod, severity) (
-            bottomk by (job, monitor, kind, model, metric, slice_by, slice, feature, class, limit, topic) (
+            bottomk by (job, monitor, kind, model, metric, slice_by, slice, feature, class, segment, limit, topic) (
               1, streameval:raised and on (job, monitor) streameval_alert_labels
             )
           )
@@ -197,17 +197,17 @@ groups:
         keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
-          summary: One slice has fallen, or is past a limit.
+          summary: One slice or segment has fallen, or a slice is past a limit.
           runbook: docs/runbook.md#streamevalslicedrop
           description: |-
-            {{ $of := printf "kind='slice_drop',monitor=%q,model=%q,slice_by=%q,slice=%q,class=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice $labels.class -}}
+            {{ $of := printf "kind='slice_drop',monitor=%q,model=%q,slice_by=%q,slice=%q,class=%q,segment=%q" $labels.monitor $labels.model $labels.slice_by $labels.slice $labels.class $labels.segment -}}
             {{ $latest := "" -}}
             {{ if $labels.metric }}{{ $of = printf "%s,metric=%q" $of $labels.metric }}{{ end -}}
             {{ range printf "topk(1, last_over_time(streameval_finding_now{%s}[10m]) and streameval:open)" $of | query -}}
             {{ $own := printf "{%s,metric=%q,job=%q,instance=%q}[10m]" $of .Labels.metric .Labels.job .Labels.instance -}}
             {{ $before := printf "last_over_time(streameval_finding_before%s)" $own | query -}}
             {{ $latest = printf "last_over_time(streameval_finding_latest%s)" $own | query -}}
-            {{ .Labels.metric }} of {{ with $labels.class }}the class {{ . }} of {{ end }}{{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }} for {{ $labels.slice_by }} {{ $labels.slice }}{{ with $before }}, against {{ first . | value | printf "%.3g" }}{{ end }}
+            {{ .Labels.metric }} of {{ with $labels.class }}the class {{ . }} of {{ end }}{{ $labels.model }} in {{ $labels.monitor }} is {{ printf "%.3g" .Value }} for {{ with $labels.segment }}{{ . }}{{ else }}{{ $labels.slice_by }} {{ $labels.slice }}{{ end }}{{ with $before }}, against {{ first . | value | printf "%.3g" }}{{ end }}
             {{- else }}{{ $labels.model }} in {{ $labels.monitor }} has a finding{{ end }}, since {{ humanizeTimestamp $value }}.
             {{- with $latest }} The latest figure is {{ first . | value | printf "%.3g" }}.{{ end }}
 
