@@ -120,7 +120,7 @@ def _field(sample: pa.Table, name: str, is_now: Array) -> Field:
     )
     if numbers is not None and (texts is None or pc.count_distinct(numbers).as_py() > _MOST_CATEGORIES):
         return Numbers(name, numbers.to_numpy(), is_now)
-    if as_slice is None and numbers is not None:
+    if as_slice is None and numbers is not None and texts is not None:
         texts = pc.coalesce(texts.cast(pa.string()), numbers.cast(pa.string())).dictionary_encode()
     column = next((one for one in (as_slice, texts) if one is not None), None)
     if column is None:

@@ -196,8 +196,8 @@ def _bar(tried: int, conditions: int, false_share: float) -> float:
 
 def _simplest_first(candidates: list[tuple[Where, Contrast]], tried: int) -> list[Where]:
     """By their evidence, less the price of each condition: the choice that it had, and a little of the evidence."""
-    fits = {where: one.fit.item() for where, one in candidates if one.fit > 0}
-    surest = max((one.z().item() for _, one in candidates), default=0)
+    fits = {where: float(one.fit[0]) for where, one in candidates if one.fit > 0}
+    surest = max((float(one.z()[0]) for _, one in candidates), default=0)
 
     def worth(where: Where) -> float:
         evidence = (surest * fits[where] / max(fits.values())) ** 2 / 2
