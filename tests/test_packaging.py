@@ -9,7 +9,10 @@ from harness.programs import ROOT, require
 
 PROGRAM = """
 import importlib.resources, streameval
-print(streameval.__file__, (importlib.resources.files("streameval.export") / "page" / "index.html").is_file())
+page = importlib.resources.files("streameval.export") / "page"
+needed = ["index.html", "cards/index.js", "vendor/preact.umd.js", "vendor/htm.umd.js", "vendor/uPlot.iife.min.js"]
+needed += [f"vendor/LICENSE.{name}" for name in ("preact", "htm", "uplot")]
+print(streameval.__file__, all((page / name).is_file() for name in needed))
 """
 
 

@@ -34,6 +34,7 @@ class OutputFormat(StrEnum):
     table = "table"
     json = "json"
     prometheus = "prometheus"
+    html = "html"
 
 
 def replay(
@@ -64,6 +65,7 @@ def replay(
     from streameval.export.mistakes import require_writable
     from streameval.export.table import tables
     from streameval.ledger.period import Period
+    from streameval.offline import post_mortem
     from streameval.offline.period import period_of_ledger, why_empty
     from streameval.offline.replay import replay_period, require_pairs, save_longest_window, why_windows_are_empty
 
@@ -72,19 +74,28 @@ def replay(
     chosen, period = asked.config, Period.typed(since, at, where or (), ("--from", "--at", "--where"))
     if reference and chosen.reference and reference.resolve() == Path(chosen.reference).resolve():
         chosen.reference = None  # it is about to be written, and may not exist yet
+    is_html = output is OutputFormat.html
     with asked.cluster(bool(predictions)) as cluster:  # the examples are read from its ledger as they are printed
         if predictions:
             from streameval.offline.inputs import paths_of
 
             with progress_bar() as show:
                 paths = paths_of(chosen, predictions, labels, encoding)
-                engine, snapshot = replay_period(chosen, paths, period, show, mistakes, encoding, cluster)
+                found = replay_period(chosen, paths, period, show, mistakes, encoding, cluster, is_html)
+                if is_html:
+                    judged = monitor_asked(config, monitor, task, keys, {"name": "default"}, has_files=True).config
+                    page = post_mortem.of_files(found, period, judged, paths, show, encoding, cluster)
         else:
             past = asked.past(labels)
             if mistakes:
                 require_writable(mistakes, [past.folder])
-            engine, snapshot = period_of_ledger(past, period, mistakes)
-        if output is OutputFormat.table:
+            found = period_of_ledger(past, period, mistakes)
+            if is_html:
+                page = post_mortem.of_ledger(found, period, past)
+        snapshot = found.snapshot
+        if is_html:
+            sys.stdout.buffer.write(page.encode())
+        elif output is OutputFormat.table:
             console().print(*tables(snapshot))
         elif output is OutputFormat.json:
             sys.stdout.buffer.write(msgspec.json.encode(monitor_json(snapshot, with_details=True)) + b"\n")
@@ -101,4 +112,4 @@ def replay(
     if reason := why_windows_are_empty(snapshot):
         log.warning("%s", reason)
     if reference:
-        save_longest_window(reference, engine)
+        save_longest_window(reference, found.engine)

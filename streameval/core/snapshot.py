@@ -1,7 +1,7 @@
 """A monitor's figures at one moment. Nothing in it changes afterwards, so any thread may read it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -134,3 +134,13 @@ class Backtest(NamedTuple):
     """At its end, with every finding."""
     start: Micros
     history: list[Point]
+    faults: Mapping[str, Sequence[tuple[Micros, Micros]]] = {}
+    """For each model, the time that its baseline leaves out."""
+
+
+class Baseline(NamedTuple):
+    """What a period is compared with."""
+
+    snapshot: Snapshot
+    start: Micros
+    """It ends at its snapshot's time."""

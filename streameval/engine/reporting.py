@@ -22,6 +22,7 @@ from streameval.report.reference import Reference, save_reference
 from streameval.report.reporter import Moment, Reporter
 from streameval.report.series import absent_figures
 from streameval.report.stream import report_findings, report_stream
+from streameval.stats.profile import Profile
 from streameval.stats.summary import SeriesName
 from streameval.store.formats import Counts, Points
 from streameval.tasks import AnyTask
@@ -120,9 +121,11 @@ class Reporting:
             yield from chain.from_iterable(self._names.values())
 
     def save_reference(self, path: Path, timeline: Timeline) -> None:
-        """Each model's profile over the longest window."""
-        profiles = self._reporter.longest_profiles(self._moment(timeline, None, 1))
-        save_reference(path, self._task.reference_settings, profiles)
+        save_reference(path, self._task.reference_settings, self.profiles(timeline))
+
+    def profiles(self, timeline: Timeline) -> dict[str, Profile]:
+        """Each model's, over the longest window."""
+        return self._reporter.longest_profiles(self._moment(timeline, None, 1))
 
     def _moment(self, timeline: Timeline, judge: Judge | None, least: int) -> Moment:
         view, since = timeline.view(), self.start_of_windows(timeline.now) - LINGER

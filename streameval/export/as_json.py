@@ -29,6 +29,9 @@ def monitor_json(snapshot: Snapshot, with_details: bool = False) -> dict[str, An
         "has_examples": snapshot.config.examples > 0,
         "kinds_of_mistake": snapshot.kinds_of_mistake,
         "champion": snapshot.config.champion,
+        "can_explain": snapshot.config.has_labels and bool(snapshot.config.slices or snapshot.config.features),
+        "slice_fields": snapshot.config.slices,
+        "scale": getattr(snapshot.config, "scale", None),
         "models": [
             {"window": window.name, "model": name, "pairs": one.pairs, "predictions": one.predictions}
             for window in snapshot.windows
@@ -80,6 +83,7 @@ def stopped_json(monitor: str, cause: str) -> dict[str, Any]:
         "windows",
         "headline",
         "kinds_of_mistake",
+        "slice_fields",
         "models",
         "samples",
         "intervals",
@@ -90,7 +94,7 @@ def stopped_json(monitor: str, cause: str) -> dict[str, Any]:
         "findings",
         "learning",
     )
-    unknown = dict.fromkeys(("task", "time", "has_labels", "has_examples", "champion"))
+    unknown = dict.fromkeys(("task", "time", "has_labels", "has_examples", "can_explain", "champion", "scale"))
     return {"monitor": monitor, "stopped": cause} | unknown | {key: [] for key in lists}
 
 

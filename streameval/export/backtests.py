@@ -18,7 +18,7 @@ from streameval.core.times import SECOND, TICK, Micros, iso
 from streameval.export.as_json import finding_json
 from streameval.export.finding_rows import STILL_OPEN, finding_rows
 from streameval.export.history import history_json
-from streameval.export.report_page import report_page
+from streameval.export.report import backtest_html
 from streameval.export.table import plain, table
 
 _SPREADSHEET_FORMULAS = ("=", "+", "-", "@", "\t", "\r")
@@ -112,5 +112,5 @@ WRITERS: dict[str, Callable[[Backtest], bytes]] = {
     "json": as_json,
     "csv": as_csv,
     "openmetrics": as_openmetrics,
-    "html": report_page,
+    "html": lambda backtest: backtest_html(backtest).encode(),
 }

@@ -9,13 +9,13 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Any, Literal, Protocol
 
 import msgspec
 from aiohttp import web
 
+from streameval.core import metrics as m
 from streameval.core.config import Address, HttpConfig, SparkConfig
 from streameval.core.errors import ConfigError, Failure, StateError
 from streameval.core.metrics import Sample
@@ -31,7 +31,8 @@ from streameval.export.as_json import (
 )
 from streameval.export.board import Board
 from streameval.export.history import history_json, history_query, trends_json
-from streameval.export.period import MOST_AT_ONCE, PeriodQueries
+from streameval.export.page_files import page_files
+from streameval.export.period import MOST_AT_ONCE, PeriodQueries, Route
 from streameval.export.prometheus import CONTENT_TYPE
 from streameval.export.sending import Sender
 
@@ -118,16 +119,15 @@ class Server:
         app.router.add_get("/api/v1/monitors/{name}", self._json(self._monitor))
         app.router.add_get("/api/v1/monitors/{name}/details", self._json(self._details))
         app.router.add_get("/api/v1/monitors/{name}/trends", self._json(self._trends))
-        app.router.add_get("/api/v1/monitors/{name}/history", self._json(self._history))
+        app.router.add_get("/api/v1/monitors/{name}/history", self._any_history)
         app.router.add_get("/api/v1/monitors/{name}/examples", self._json(self._examples, self._for_examples))
-        app.router.add_get(
-            "/api/v1/monitors/{name}/period", self._computed(self._period, "application/json", self._for_periods)
-        )
+        app.router.add_get("/api/v1/monitors/{name}/period", self._of_ledger("period"))
+        app.router.add_get("/api/v1/monitors/{name}/explain", self._of_ledger("explain"))
         app.router.add_get("/api/v1/monitors/{name}/slices", self._json(partial(self._parts, "slices")))
         app.router.add_get("/api/v1/monitors/{name}/features", self._json(partial(self._parts, "features")))
         app.router.add_get("/api/v1/findings", self._json(self._findings))
-        for path in (files(__package__) / "page").iterdir():
-            app.router.add_get(f"/{path.name}".removesuffix("index.html"), self._static(path))
+        for name, path in page_files().items():
+            app.router.add_get(f"/{name}".removesuffix("index.html"), self._static(path))
         return app
 
     def _computed(
@@ -142,6 +142,16 @@ class Server:
 
     def _json(self, make: Callable[[web.Request], Any], threads: Executor | None = None) -> Handler:
         return self._computed(lambda request: [msgspec.json.encode(make(request))], "application/json", threads)
+
+    def _of_ledger(self, route: Route) -> Handler:
+        def make(request: web.Request) -> list[bytes]:
+            return [self._periods.answer(route, self._snapshot(request).config, request)]
+
+        return self._computed(make, "application/json", self._for_periods)
+
+    async def _any_history(self, request: web.Request) -> web.StreamResponse:
+        """The timeline has that of models and slices. Only the ledger has a segment's."""
+        return await (self._of_ledger("history") if "where" in request.query else self._json(self._history))(request)
 
     def _static(self, path: Traversable) -> Handler:
         content_type = _PAGE_TYPES.get(path.name.rpartition(".")[2], "text/plain")
@@ -175,7 +185,10 @@ class Server:
     def _monitors(self, request: web.Request) -> Any:
         why_not_ready = self._status.why_not_ready()
         return {
-            "monitors": [{"name": name, "task": one.config.task} for name, one in self._board.snapshots.items()],
+            "monitors": [
+                {"name": name, "task": one.config.task, "latest_record": _latest_record(one)}
+                for name, one in self._board.snapshots.items()
+            ],
             "stopped": self._board.stopped,
             "alert_labels": self._board.alert_labels,
             "ready": why_not_ready is None,
@@ -198,9 +211,6 @@ class Server:
     def _examples(self, request: web.Request) -> Any:
         return {"examples": examples_json(self._snapshot(request), request.query, is_bounded=True)}
 
-    def _period(self, request: web.Request) -> list[bytes]:
-        return [self._periods.answer(self._snapshot(request).config, request)]
-
     def _history(self, request: web.Request) -> Any:
         snapshot = self._snapshot(request)
         try:
@@ -217,6 +227,12 @@ class Server:
 
     def _trends(self, request: web.Request) -> Any:
         return {"trends": trends_json(self._snapshot(request))}
+
+
+def _latest_record(snapshot: Snapshot) -> float | None:
+    return max(
+        (one.value or 0 for one in snapshot.stream_samples if one.metric is m.LAST_RECORD_TIMESTAMP), default=None
+    )
 
 
 def _probe(why_not: Callable[[], str | None]) -> Handler:

@@ -1,4 +1,4 @@
-"""The route `period`. Each query is a process of its own, so it can be stopped and costs the daemon no memory."""
+"""The routes that ask the ledger. Each query is a process, so it can be stopped and costs the daemon no memory."""
 
 import logging
 import os
@@ -6,12 +6,15 @@ import pickle
 import subprocess
 import sys
 import threading
-from typing import NamedTuple
+import time
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
 from aiohttp import web
 
 from streameval.core.config import MonitorConfig, SparkConfig
 from streameval.core.errors import ConfigError, nearest
+from streameval.core.times import HOUR, Micros, whole_ticks
 from streameval.ledger.period import Period
 
 log = logging.getLogger(__name__)
@@ -22,7 +25,11 @@ MOST_BYTES = 1 << 30
 REFUSED, FAILED = 3, 4
 """The exit codes of a process whose output is a message."""
 
+Route = Literal["period", "history", "explain"]
+
 _PARAMETERS = ("from", "to", "where")
+_MORE_PARAMETERS = {"period": ["baseline"], "history": ["step"], "explain": []}
+_SECONDS_BETWEEN_LOOKS = 0.1
 # Each thread and each arena of an allocator would count towards the limit on memory, used or not.
 _FRUGAL = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
@@ -32,6 +39,9 @@ class Question(NamedTuple):
     spark: SparkConfig | None
     config: MonitorConfig
     period: Period
+    route: Route = "period"
+    has_baseline: bool = False
+    step: Micros = HOUR
 
 
 class PeriodQueries:
@@ -40,14 +50,14 @@ class PeriodQueries:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
 
-    def answer(self, config: MonitorConfig, request: web.Request) -> bytes:
-        question = pickle.dumps(Question(self._state_dir, self._spark, config, _period_in(request)))
+    def answer(self, route: Route, config: MonitorConfig, request: web.Request) -> bytes:
+        try:
+            question = pickle.dumps(self._question(route, config, request))
+        except ConfigError as error:
+            raise web.HTTPBadRequest(text=f"{error}\n") from None
         with self._start() as process:
             try:
-                output, errors = process.communicate(question, MOST_SECONDS)
-            except subprocess.TimeoutExpired:
-                text = f"the query was stopped after {MOST_SECONDS} s; narrow it, or use `streameval replay`\n"
-                raise web.HTTPServiceUnavailable(text=text) from None
+                output, errors = _wait_for(process, question, request)
             finally:
                 process.kill()
                 with self._lock:
@@ -65,6 +75,16 @@ class PeriodQueries:
             for process in self._running:
                 process.kill()
 
+    def _question(self, route: Route, config: MonitorConfig, request: web.Request) -> Question:
+        query, known = request.query, [*_PARAMETERS, *_MORE_PARAMETERS[route]]
+        for unknown in sorted(query.keys() - {*known}):
+            raise ConfigError(f"there is no parameter `{unknown}`; {nearest(unknown, known)}")
+        if (baseline := query.get("baseline") or "false") not in ("true", "false"):
+            raise ConfigError(f"baseline: {baseline!r} is neither true nor false")
+        period = Period.typed(query.get("from"), query.get("to"), filter(None, query.getall("where", [])), _PARAMETERS)
+        step = whole_ticks(query.get("step") or "1h", "step")
+        return Question(self._state_dir, self._spark, config, period, route, baseline == "true", step)
+
     def _start(self) -> subprocess.Popen[bytes]:
         with self._lock:
             if len(self._running) >= MOST_AT_ONCE:
@@ -76,11 +96,14 @@ class PeriodQueries:
             return process
 
 
-def _period_in(request: web.Request) -> Period:
-    query = request.query
-    try:
-        for unknown in sorted(query.keys() - {*_PARAMETERS}):
-            raise ConfigError(f"there is no parameter `{unknown}`; {nearest(unknown, _PARAMETERS)}")
-        return Period.typed(query.get("from"), query.get("to"), filter(None, query.getall("where", [])), _PARAMETERS)
-    except ConfigError as error:
-        raise web.HTTPBadRequest(text=f"{error}\n") from None
+def _wait_for(process: subprocess.Popen[bytes], question: bytes, request: web.Request) -> tuple[bytes, bytes]:
+    """Only while the client does, so that a question which the page has given up leaves its place to the next."""
+    assert process.stdin
+    deadline = time.monotonic() + MOST_SECONDS
+    with suppress(BrokenPipeError):
+        process.stdin.write(question)
+    while time.monotonic() < deadline and request.transport is not None:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_SECONDS_BETWEEN_LOOKS)
+    text = f"the query was stopped after {MOST_SECONDS} s; narrow it, or use `streameval replay`\n"
+    raise web.HTTPServiceUnavailable(text=text)

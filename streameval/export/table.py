@@ -1,5 +1,6 @@
 """A snapshot as tables for a terminal."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -106,17 +107,35 @@ def _parts(snapshot: Snapshot, window: WindowReport, model: str) -> Iterator[Tab
         elif "feature" in labels:
             features[labels["feature"]][_title(sample)] = value
         elif "slice" in labels and _title(sample) in headline:
-            slices[f"{labels['slice_by']} = {labels['slice']}"][_title(sample)] = value
+            slices[_slice_of(sample)][_title(sample)] = value
+    worst_first = _worst_first(snapshot, window, model)
     for title, corner, rows in (
         ("confusion", "actual \\ predicted", matrix),
         ("classes", "", dict(sorted(classes.items()))),
-        ("slices", "", slices),
+        ("slices, worst first", "", {name: slices[name] for name in worst_first if name in slices}),
         ("features", "", features),
     ):
         columns = list(dict.fromkeys(column for row in rows.values() for column in row))
         if rows and len(columns) <= 12:
             lines = ([name, *(row.get(column, "–") for column in columns)] for name, row in rows.items())
             yield table(f"{model}: {title}", [corner, *columns], lines)
+
+
+def _slice_of(sample: Sample) -> str:
+    return "{slice_by} = {slice}".format_map(sample.labels)
+
+
+def _worst_first(snapshot: Snapshot, window: WindowReport, model: str) -> list[str]:
+    """By the first headline figure that slices have, and then the largest first. Those without it come last."""
+    own = [one for one in window.samples if one.labels["model"] == model and "slice" in one.labels]
+    figures: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for sample in own:
+        figures[_title(sample)][_slice_of(sample)] = sample.value or 0
+    leading = next((title for title in map(_title, snapshot.headline) if figures[title]), "")
+    sign = -1 if leading.endswith(("_error", "_loss")) else 1
+    goodness, sizes = {name: sign * value for name, value in figures[leading].items()}, figures["window_pairs"]
+    names = dict.fromkeys(map(_slice_of, own))
+    return sorted(names, key=lambda name: (goodness.get(name, math.inf), -sizes.get(name, 0)))
 
 
 def _comparisons(window: WindowReport) -> Iterator[RenderableType]:

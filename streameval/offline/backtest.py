@@ -38,4 +38,5 @@ def backtest(
                 history += engine.reporting.history.points(
                     engine.timeline.view(), [(NEVER, math.inf, engine.state.counts.layer)], query
                 )
-        return Backtest(engine.report(has_read_all=True), playback.extent.first_time, history)
+        faults = engine.judge.faults() if engine.judge else {}
+        return Backtest(engine.report(has_read_all=True), playback.extent.first_time, history, faults)

@@ -2,42 +2,48 @@
 
 import logging
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
 from msgspec import structs
 
-from streameval.core.batches import Revisions
+from streameval.core.batches import Labels, Pairs, Predictions, Revisions
 from streameval.core.config import MonitorConfig
 from streameval.core.paths import FeaturePath
-from streameval.core.snapshot import Snapshot
+from streameval.core.snapshot import Notice, Snapshot
 from streameval.core.times import Duration
 from streameval.engine.engine import Engine
 from streameval.engine.examples import every_mistake, newest_mistakes
 from streameval.export.mistakes import write_mistakes
 from streameval.ledger.conditions import require_known_fields
-from streameval.ledger.period import OpenRecords, Period, Selection
-from streameval.ledger.tables import DUELS, PAIRS, PREDICTIONS, Codec
+from streameval.ledger.period import OpenRecords, Period
+from streameval.ledger.tables import Codec
 from streameval.offline.past import Past, as_predictions
+from streameval.offline.sampling import Stretches
 from streameval.store.store import Store
 
 log = logging.getLogger(__name__)
+
+Rows = Iterable[tuple[str, pa.RecordBatch]]
 
 
 class Answer(NamedTuple):
     engine: Engine
     """It holds the sums."""
     snapshot: Snapshot
+    records: OpenRecords
+    """What they were summed from."""
 
 
-def period_of_ledger(past: Past, period: Period, mistakes: Path | None = None) -> Answer:
+def period_of_ledger(past: Past, period: Period, mistakes: Path | None = None, most_bytes: float = math.inf) -> Answer:
     require_fields(past.config, period, past.features)
-    engine, snapshot = period_of(past.config, past.records_of(period), period, mistakes)
-    notices = [*past.notices(period), *snapshot.notices]
-    return Answer(engine, replace(snapshot, time=min(period.last, past.last_time), notices=notices))
+    found = period_of(past.config, past.records_of(period), period, mistakes, most_bytes)
+    notices = [*past.notices(period), *found.snapshot.notices]
+    return found._replace(snapshot=replace(found.snapshot, time=min(period.last, past.last_time), notices=notices))
 
 
 def require_fields(config: MonitorConfig, period: Period, stored_features: Collection[str]) -> None:
@@ -45,17 +51,24 @@ def require_fields(config: MonitorConfig, period: Period, stored_features: Colle
     require_known_fields(period.conditions, [*config.slices, *named, *stored_features])
 
 
-def period_of(config: MonitorConfig, records: OpenRecords, period: Period, mistakes: Path | None) -> Answer:
-    """As the window `all`. The streams' counters are left out, since they are not kept by time."""
+def period_of(
+    config: MonitorConfig, records: OpenRecords, period: Period, mistakes: Path | None, most_bytes: float = math.inf
+) -> Answer:
+    """As the window `all`. The streams' counters are left out, since they are not kept by time.
+
+    A period whose files are over `most_bytes` is sampled, and a notice says so.
+    """
     config = structs.replace(config, windows=[Duration("all")])
-    selection = Selection(records, period, config.slices)
-    engine = _summed(config, selection, {})
+    stretches = Stretches.of(records, [(period.first, period.last + 1)], most_bytes)
+    engine = summed(config, stretches.rows(period.conditions, config.slices), {})
     if busiest := engine.state.series.busiest(config):  # only now is it known which they are
-        engine = _summed(config, selection, busiest)
+        engine = summed(config, stretches.rows(period.conditions, config.slices), busiest)
     if mistakes:
         save_mistakes(mistakes, config, records, period)
     examples = partial(newest_mistakes, config, records, period)
-    return Answer(engine, replace(engine.report(has_read_all=True), stream_samples=[], examples=examples))
+    snapshot = engine.report(has_read_all=True)
+    notices = [*(Notice("sample", text) for text in stretches.caveats("every figure and count")), *snapshot.notices]
+    return Answer(engine, replace(snapshot, stream_samples=[], examples=examples, notices=notices), records)
 
 
 def save_mistakes(path: Path, config: MonitorConfig, records: OpenRecords, period: Period) -> None:
@@ -71,15 +84,23 @@ def why_empty(snapshot: Snapshot, period: Period) -> str | None:
     return f"there is no {'pair' if has_labels else 'prediction'}{where}{when}"
 
 
-def _summed(config: MonitorConfig, selection: Selection, only: dict[str, set[str]]) -> Engine:
+def summed(config: MonitorConfig, rows: Rows, only: dict[str, set[str]]) -> Engine:
+    """`only` has the models and the values of slices that get series of their own, if that is settled."""
     engine = Engine(config, Store())
     engine.state.series.chosen.update(only)
-    codec = Codec(engine.task.layouts, config.stored_slices, config.has_weights)
-    for table, rows in selection.rows(PREDICTIONS, PAIRS, DUELS):
-        batch = codec.batch(table, rows)
-        if isinstance(batch, Revisions):
-            engine.count(as_predictions(config, batch))
-            batch = replace(batch, numbers={}, categories={}).take(batch.sign < 0)
+    for batch in countable(engine, rows):
         engine.count(batch)
     engine.flush()
     return engine
+
+
+def countable(engine: Engine, rows: Rows) -> Iterator[Predictions | Pairs]:
+    config = engine.config
+    codec = Codec(engine.task.layouts, config.stored_slices, config.has_weights)
+    for table, own in rows:
+        batch = codec.batch(table, own)
+        assert not isinstance(batch, Labels)
+        if isinstance(batch, Revisions):
+            yield as_predictions(config, batch)
+            batch = replace(batch, numbers={}, categories={}).take(batch.sign < 0)
+        yield batch

@@ -38,20 +38,22 @@ def replay_period(
     mistakes: Path | None,
     encoding: str,
     cluster: Cluster | None = None,
+    is_one_period: bool = False,
 ) -> Answer:
-    """A period that is narrowed takes the place of the monitor's windows."""
+    """A period that is narrowed takes the place of the monitor's windows, as any does with `is_one_period`."""
+    is_one_period |= period.is_narrowed
     if not any(FeaturePath(text).is_group for text in config.features):  # whose members only the files can tell
         require_fields(config, period, ())
     at = period.last if period.last < math.inf else None
-    engine = replay(config, paths, at, on_progress, mistakes, encoding, period.is_narrowed, cluster)
+    engine = replay(config, paths, at, on_progress, mistakes, encoding, is_one_period, cluster)
     whole, period = engine.report(has_read_all=True), period._replace(last=math.inf)  # a row may have no time
-    if not period.is_narrowed:
+    if not is_one_period:
         if mistakes:
             save_mistakes(mistakes, config, engine.ledger.records, period)
-        return Answer(engine, whole)
+        return Answer(engine, whole, engine.ledger.records)
     require_fields(config, period, features_in(engine.ledger.stored.columns))
-    summed, own = period_of(config, engine.ledger.records, period, mistakes)
-    return Answer(summed, replace(whole, config=own.config, windows=own.windows, examples=own.examples))
+    summed, own, records = period_of(config, engine.ledger.records, period, mistakes)
+    return Answer(summed, replace(whole, config=own.config, windows=own.windows, examples=own.examples), records)
 
 
 def replay(

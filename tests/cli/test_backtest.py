@@ -97,7 +97,7 @@ def test_every_format_shows_the_findings_and_keeps_names_as_text(traffic, tmp_pa
         backtest(tmp_path, tables, f"--format={one}") for one in ("table", "html", "openmetrics", "csv")
     )
     assert "1 page(s)" in table
-    assert (page.count('<rect class="critical"'), "<img" in page, "http" in page) == (7, False, False)
+    assert (page.count('"severity":"critical"'), "<img" in page) == (1, False)
     (finding,) = [row for row in csv.DictReader(rows.splitlines()) if row["kind"] == "drop"]
     assert finding["model"] == f"'{HOSTILE}"
     (tmp_path / "history.txt").write_text(text)

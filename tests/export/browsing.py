@@ -1,13 +1,17 @@
 """Chromium, for the status page's tests."""
 
 from contextlib import ExitStack, closing
+from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from typer.testing import CliRunner
 
 from harness.programs import require
+from streameval.cli.main import app
 from streameval.core.times import SECOND
 from streameval.export import http
 from tests.export.sites import Site
@@ -30,18 +34,19 @@ def browser():
 
 @pytest.fixture
 def visit(browser, monkeypatch):
-    """Opens a page. Afterwards, it must have raised nothing, broken no policy and asked no other host."""
+    """Opens a page or a file. Afterwards, it must have raised nothing, broken no policy and asked no other host."""
     faults, strays = [], []
 
     def open_page(served, place=None, **options):
         if isinstance(served, Site):
             monkeypatch.setattr(http, "time", SimpleNamespace(time=lambda: served.now / SECOND))
-        page = contexts.enter_context(closing(browser.new_context(timezone_id="UTC", **options))).new_page()
+        url = served.as_uri() if isinstance(served, Path) else f"{served.url}/"
+        page = contexts.enter_context(closing(browser.new_context(**{"timezone_id": "UTC"} | options))).new_page()
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith(f"{served.url}/") or strays.append(request.url))
-        page.goto(f"{served.url}/#{urlencode(place or {})}")
+        page.on("request", lambda request: request.url.startswith(url) or strays.append(request.url))
+        page.goto(f"{url}#{urlencode(place or {}, doseq=True)}")
         expect(page.locator("#state")).not_to_be_empty()
         return page
 
@@ -54,6 +59,15 @@ def visit(browser, monkeypatch):
 def site():
     with ExitStack() as sites:
         yield lambda **keys: sites.enter_context(closing(Site(**keys)))
+
+
+def written(folder, *arguments):
+    """The report that a command prints, as a file."""
+    with mock.patch("streameval.core.logs.log_to_stderr"):
+        done = CliRunner().invoke(app, [*map(str, arguments), "--format=html"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    (path := folder / "report.html").write_bytes(done.stdout_bytes)
+    return path
 
 
 def refresh(page):
@@ -79,3 +93,36 @@ def chosen(page, title):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
+
+
+def surface(page, within):
+    """The area of a chart that takes the pointer."""
+    found = page.locator(f"{within} .surface")
+    found.scroll_into_view_if_needed()
+    return found
+
+
+def point_at(chart, share):
+    box = chart.bounding_box()
+    return box["x"] + share * box["width"], box["y"] + box["height"] / 2
+
+
+def read_by_keys(chart, *keys):
+    for key in keys:
+        chart.press(key)
+    return chart.get_attribute("aria-valuetext")
+
+
+def axis_texts(page):
+    """Loads the page again, and gives what its charts write on their canvases."""
+    page.add_init_script(
+        """const write = CanvasRenderingContext2D.prototype.fillText;
+        globalThis.written = new Set();
+        CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
+          written.add(String(text));
+          write.call(this, text, ...rest);
+        };"""
+    )
+    page.reload()
+    expect(page.locator(".surface").first).to_be_visible()
+    return page.evaluate("[...written]")

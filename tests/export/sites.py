@@ -1,5 +1,6 @@
 """Real engines behind a real server, whose records and time a test controls."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from streameval.core.times import MINUTE, SECOND
 from streameval.engine.engine import Engine, Setup
 from streameval.export.board import Board
 from streameval.export.http import Server
+from streameval.store.directory import StateDirectory
 from streameval.store.store import Store
 from tests.support.engine import messages
 
@@ -38,19 +40,29 @@ class Status:
 
 
 class Site:
-    """Its monitors have the same config. Records go to the last of them unless another is named."""
+    """Its monitors have the same config. Records go to the last of them unless another is named.
 
-    def __init__(self, http=None, names=(MONITOR,), **keys):
-        configs = [parse_monitor({"name": name, "task": "binary", "windows": ["5m", "1h"]} | keys) for name in names]
+    Only one with a `folder` has a ledger that other processes can read, as of its last `checkpoint`.
+    """
+
+    def __init__(self, http=None, names=(MONITOR,), folder=None, **keys):
+        monitors = [{"name": name, "task": "binary", "windows": ["5m", "1h"]} | keys for name in names]
+        self._directory, state_dir = None, ""
+        if folder:
+            self._directory, state_dir = StateDirectory(folder / "state"), str(folder / "state")
+            self.config_file = folder / "streameval.yaml"
+            self.config_file.write_text(json.dumps({"state_dir": state_dir, "monitors": monitors}))
+        setup = Setup(has_judge=True, has_ledger=True)
         self._engines = {
-            config.name: Engine(config, Store(), Setup(has_judge=True, has_ledger=True)) for config in configs
+            config.name: Engine(config, self._directory.open(config.name) if folder else Store(), setup)
+            for config in map(parse_monitor, monitors)
         }
         self._default, self._ids = names[-1], 0
         self.board, self.status, self.now = Board(names), Status(), START
         self._publish()
         with ThreadPoolExecutor(1) as elsewhere:  # Playwright's event loop occupies this thread
-            listen = Address("127.0.0.1", 0)
-            self._server = elsewhere.submit(Server, self.board, self.status, listen, http or HttpConfig(), "").result()
+            arguments = self.board, self.status, Address("127.0.0.1", 0), http or HttpConfig(), state_dir
+            self._server = elsewhere.submit(Server, *arguments).result()
         self.url = self._server.url
 
     def send(self, pairs, minutes_later=0.5, is_judged=False, to=None):
@@ -69,10 +81,16 @@ class Site:
         engine.advance(self.now + (4.9 * MINUTE if is_judged else SECOND))
         self._publish()
 
+    def checkpoint(self):
+        for engine in self._engines.values():
+            engine.checkpoint()
+        self._publish()
+        return self
+
     def close(self):
-        if self._server:
-            self._server.close()
-        self._server = None
+        for one in filter(None, (self._server, self._directory)):
+            one.close()
+        self._server = self._directory = None
 
     def _publish(self):
         for engine in self._engines.values():
@@ -85,8 +103,11 @@ def cells(tp, fp, fn, tn, **fields):
     return [({"score": score} | fields, label) for score, label in kinds]
 
 
-def play_incident(make_site, broken_steps=3, **keys):
-    """After two quiet hours, `income` goes missing in BR, and recall there falls from 0.9. IN was always poor."""
+def play_incident(make_site, **keys):
+    """After two quiet hours, `income` goes missing in BR, and recall there falls from 0.95. IN was always poor.
+
+    Traffic comes at 22:15:30 and then every five minutes. The last three lots, from 00:25:30, are broken.
+    """
     site = make_site(slices=["country"], features=["income", "device"], examples=5, **keys)
 
     def traffic(is_broken):
@@ -96,8 +117,6 @@ def play_incident(make_site, broken_steps=3, **keys):
             income = None if is_broken and prediction["country"] == "BR" else 20 + at % 50
             yield prediction | {"model": "v1", "income": income, "device": ("phone", "laptop")[at % 2]}, label
 
-    for step in range(26):
-        site.send(list(traffic(False)), minutes_later=5 if step else 0.5)
-    for step in range(broken_steps):
-        site.send(list(traffic(True)), minutes_later=5, is_judged=step == broken_steps - 1)
-    return site
+    for step in range(29):
+        site.send(list(traffic(step >= 26)), minutes_later=5 if step else 0.5, is_judged=step == 28)
+    return site.checkpoint()

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from streameval.core.config import HttpConfig
 from streameval.core.sections import Secret
 from streameval.core.times import HOUR
-from tests.export.browsing import cells_of, chosen, readings, refresh
+from tests.export.browsing import PHONE, cells_of, chosen, readings, refresh
 from tests.export.sites import MONITOR, cells
 
 
@@ -51,6 +51,14 @@ def test_labels_that_stop_leave_quality_unknown_and_then_flag_the_monitor(site, 
     expect(page.locator("#monitors a").first).to_have_text(f"{MONITOR}binary1 finding")
 
 
+def test_a_healthy_monitor_one_that_is_idle_and_one_that_never_had_a_record_differ(site, visit):
+    served = site(names=["idle", "empty", "healthy"])
+    served.send(cells(9, 1, 1, 9), to="idle")
+    served.send(cells(9, 1, 1, 9), minutes_later=15)
+    states = visit(served, {"monitor": "healthy"}).locator("#monitors a > :last-child")
+    expect(states).to_have_text(["idle for 15 min", "no record yet", "✓ no finding"])
+
+
 def test_the_age_of_the_latest_label_grows_while_max_silence_holds_stream_time(site, visit):
     served = site(labels={"topic": "labels", "max_silence": "10m"})
     served.send(cells(9, 1, 1, 9))
@@ -74,14 +82,18 @@ def test_a_monitor_without_labels_is_not_blamed_for_having_none(site, visit):
 def test_a_hung_daemon_shows_within_seconds_and_so_does_its_return(site, visit):
     served = site()
     served.send(cells(9, 1, 1, 9))
-    page = visit(served)
-    page.clock.install(time=0)
-    page.clock.pause_at(3600)
+    page = visit(served, viewport=PHONE)
+    page.clock.install()
+    page.locator("#rejected").scroll_into_view_if_needed()
     served.status.answers.clear()
     try:
         refresh(page)
-        page.clock.run_for(5000)
-        expect(page.get_by_role("status")).to_contain_text("No answer from streameval (none in 5 s)")
+        page.clock.fast_forward(50_000)
+        state = page.get_by_role("status")
+        expect(state).to_have_text(
+            re.compile(r"No answer from streameval \(none in 5 s\); these figures are \d\d+ \w+ old")
+        )
+        expect(state).to_be_in_viewport()
         expect(page).to_have_title("🔴 No answer · streameval")
     finally:
         served.status.answers.set()

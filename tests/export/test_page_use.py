@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.export.browsing import PHONE, chosen, fits, place_of, readings, refresh
+from tests.export.browsing import PHONE, chosen, fits, place_of, readings, refresh, written
 from tests.export.sites import MONITOR, cells
 
-HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;</svg><script>alert(2)</script>#?%"
+HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;</svg></script><script>alert(2)</script><!--#?%"
 
 
 def test_the_view_is_written_in_the_link_and_stays_when_a_finding_opens_elsewhere(site, visit):
@@ -57,10 +57,15 @@ def test_a_refresh_keeps_focus_selected_text_open_folds_and_a_click(site, visit)
     expect(page.locator("#findings details .note")).to_be_visible()
 
     page.evaluate("getSelection().removeAllRanges()")
-    chosen(page, "Model").focus()
+    page.locator("#examples tbody").hover()
     send_more("0.300")
-    expect(page.locator(":focus")).to_have_text("default 40 pairs")
-    expect(page.locator("#examples")).to_contain_text("22:16:30")
+    expect(page.locator("#examples")).not_to_contain_text("22:16:00")
+
+    page.mouse.move(0, 0)
+    chosen(page, "Model").focus()
+    send_more("0.225")
+    expect(page.locator(":focus")).to_have_text("default 50 pairs")
+    expect(page.locator("#examples")).to_contain_text("22:17:00")
 
     page.get_by_role("link", name="1h", exact=True).hover()
     page.mouse.down()
@@ -84,27 +89,19 @@ def test_every_model_can_be_chosen_and_long_names_are_whole_on_a_phone(site, vis
     assert fits(page)
 
 
-def test_two_hundred_monitors_are_listed_worst_first(site, visit):
-    served = site(names=[f"m{n}" for n in range(200)], alerts={"floors": {"precision": 0.7}})
-    served.send(cells(100, 900, 10, 90), is_judged=True, to="m150")
-    page = visit(served, viewport=PHONE)
-    expect(page.locator("#monitors b")).to_have_count(200)
-    expect(page.locator("#monitors a").first).to_have_text("m150binary1 finding")
-    expect(page.locator("#findings .critical")).to_be_in_viewport()
-
-
 @pytest.mark.parametrize("classes", [3, 30])
-def test_hostile_names_stay_text(site, visit, classes):
+def test_users_text_stays_text_on_the_page_and_in_a_report(site, visit, classes, tmp_path):
     model, country, names = f"m{HOSTILE}", f"s{HOSTILE}", [f"c{n}{HOSTILE}" for n in range(classes)]
     keys = {"slices": ["country"], "features": ["country"], "examples": 5, "alerts": {"floors": {"accuracy": 0.9}}}
-    served = site(task="multiclass", **keys)
+    served = site(task="multiclass", folder=tmp_path, **keys)
     guesses = [{"model": model, "country": country, "scores": {name: 0.9}} for name in names]
     served.send([(guess, names[0]) for guess in guesses] * 20, is_judged=True)
-    page = visit(served, viewport=PHONE)
-    page.locator("#slices a").click()
-    expect(chosen(page, "Slice")).to_contain_text(country)
+    page = visit(served.checkpoint(), viewport=PHONE)
+    if classes == 3:
+        page.locator("#slices a").click()
+        expect(page.locator(".chip")).to_have_text(f"country={country}")
     parts = {
-        "findings .critical": model,
+        "findings .finding.critical": model,
         "choices": model,
         "slices": country,
         "classes": names[1],
@@ -113,8 +110,12 @@ def test_hostile_names_stay_text(site, visit, classes):
     for part, text in (parts | {"features": country, "examples": names[0]}).items():
         expect(page.locator(f"#{part}")).to_contain_text(text)
     expect(page.locator("#confusion h2")).to_contain_text("Confusion" if classes == 3 else "Commonest mistakes")
-    assert page.locator("body :is(img, script)").count() == 0
-    assert fits(page)
+    report = visit(written(tmp_path, "replay", "-c", served.config_file), viewport=PHONE)
+    for part, text in parts.items():
+        expect(report.locator(f"#{part}")).to_contain_text(text)
+    for one in (page, report):
+        assert one.locator("#page :is(img, script)").count() == 0
+        assert fits(one)
 
 
 def test_of_200_monitors_the_worst_is_first_and_the_filter_outlasts_a_refresh(site, visit):
@@ -134,3 +135,6 @@ def test_of_200_monitors_the_worst_is_first_and_the_filter_outlasts_a_refresh(si
     expect(page.locator("#filtered")).to_have_text("1 of 200")
     names.click()
     expect(chosen(page, "Monitors")).to_contain_text("model-057")
+    page.get_by_label("Filter monitors").fill("")
+    expect(names).to_have_count(200)
+    expect(chosen(page, "Monitors")).to_be_in_viewport()

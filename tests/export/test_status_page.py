@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streameval.daemon.demo.models import MODELS
-from tests.export.browsing import PHONE, cells_of, chosen, fits, readings, refresh
+from tests.export.browsing import PHONE, axis_texts, cells_of, chosen, fits, point_at, readings, refresh, surface
 from tests.export.sites import cells
 from tests.support.demo import assert_filled
 
@@ -16,7 +16,7 @@ CHARTS = {
     "multilabel": ["pr", "roc", "confusion", "classes"],
     "detection": ["pr", "confusion", "classes"],
     "regression": ["errors"],
-    "ranking": [],
+    "ranking": ["cutoffs"],
     "rating": [],
 }
 
@@ -31,15 +31,17 @@ def test_the_demo_starts_filled_opens_on_its_suspects_and_shows_every_task_even_
         page.locator("#monitors a", has_text=monitor).click()
         expect(chosen(page, "Monitors")).to_contain_text(monitor)
         shown = page.locator("#charts .card").evaluate_all("cards => cards.map(card => card.id)")
-        assert shown == CHARTS[model.keys["task"]]
+        assert [one for one in shown if one != "class"] == CHARTS[model.keys["task"]]
         expect(page.locator("#slices, #history, #unlabelled, #join, #rejected")).to_have_count(5)
         figures = page.locator(".reading b").all_inner_texts()
         assert len(figures) >= (1 if model.keys["task"] == "rating" else 4)
         assert all(re.fullmatch(r"-?\d[\d.e-]+", figure) for figure in figures)
-        expect(page.locator("#headline polyline")).to_have_count(len(figures))
+        expect(page.locator("#headline canvas")).to_have_count(page.locator("#headline .card").count())
         assert page.locator(".reading small").count() >= 1
         assert not re.search("NaN|undefined|Infinity|\\[object", page.locator("main").inner_html())
         assert fits(page)
+        if model.keys["task"] == "detection":
+            expect(page.locator("#confusion")).to_contain_text("A predicted (none) is an object that got no box")
     assert demo.stop() == 0
 
 
@@ -53,8 +55,7 @@ def test_figures_intervals_curves_confusion_and_rejections_are_the_engines(site,
     expect(readings(page, "precision")).to_have_text(["0.800", "0.250"])
     expect(page.locator("[data-metric=precision] .reading small").first).to_have_text("0.711 – 0.867")
     for curve in ("pr", "roc"):
-        expect(page.locator(f"#{curve} polyline")).to_have_count(2)
-        expect(page.locator(f"#{curve} .mark")).to_have_count(2)
+        expect(page.locator(f"#{curve} .dot")).to_have_count(2)
     expect(page.locator("#confusion :is(.right, .wrong)")).to_have_text(["180", "20", "20", "80"])
     expect(cells_of(page, "join", "Accepted")).to_have_text(["Accepted", "400", "401"])
     expect(page.locator("#rejected tbody")).to_contain_text("offset 100score is outside [0, 1]")
@@ -62,20 +63,26 @@ def test_figures_intervals_curves_confusion_and_rejections_are_the_engines(site,
     expect(page.locator("#confusion :is(.right, .wrong)")).to_have_text(["50", "30", "10", "10"])
 
 
-def test_a_threshold_is_read_off_a_curve_by_pointer_or_keyboard(site, visit):
+def test_a_threshold_is_read_off_a_curve_and_a_click_or_a_key_keeps_it(site, visit):
     served = site()
     served.send(cells(60, 20, 40, 80))
     page = visit(served)
     expect(page.locator("#pr .threshold b")).to_have_text("0.8")
     expect(cells_of(page, "pr", "default")).to_have_text(["default", "0.600", "0.750"])
+    chart = surface(page, "#pr")
+    page.mouse.move(*point_at(chart, 0.98))
+    expect(page.locator("#pr .threshold b")).to_have_text("0.1")
+    page.mouse.move(0, 0)
+    expect(page.locator("#pr .threshold b")).to_have_text("0.8")
     page.locator("#pr input").press("ArrowLeft")
     expect(page.locator("#pr .threshold b")).to_have_text("0.2")
     expect(cells_of(page, "roc", "default")).to_have_text(["default", "0.200", "1.000"])
-    chart = page.locator("#pr svg").bounding_box()
-    page.locator("#pr svg").hover(position={"x": 0.6 * chart["width"], "y": 5})
+    chart.click(position={"x": 0.6 * chart.bounding_box()["width"], "y": 5})
+    expect(page.locator("#pr .threshold b")).to_have_text("0.9")
+    page.mouse.move(*point_at(chart, 0.98))
     expect(page.locator("#pr .threshold b")).to_have_text("0.9")
     served.send(cells(0, 0, 20, 0))
-    refresh(page)
+    page.reload()
     expect(cells_of(page, "pr", "default")).to_have_text(["default", "0.500", "1.000"])
 
 
@@ -85,7 +92,8 @@ def test_small_errors_keep_their_digits_and_fall_over_or_under(site, visit):
         served.send([({"value": 0.002}, 0)] * 30 + [({"value": 0}, 0.0004)] * 10 + [({"value": 0}, 0)] * 10)
     page = visit(served)
     expect(readings(page, "mean_absolute_error")).to_have_text("0.00128")
-    expect(page.locator("[data-metric=mean_absolute_error] .values span")).to_have_text(["0.00141", "0.00115"])
+    assert "0.0013" in axis_texts(page)
+    expect(page.locator("[data-metric=mean_error] h2")).to_contain_text("below 0, predictions are too low")
     expect(cells_of(page, "errors", "Too high")).to_have_text(["Too high", "60", "60%", "0.00200"])
     expect(cells_of(page, "errors", "Too low")).to_have_text(["Too low", "20", "20%", "0.000400"])
 
@@ -94,12 +102,12 @@ def test_a_ceiling_that_is_passed_turns_its_figure_red_and_is_listed_once_mended
     served = site(task="regression", windows=["5m"], alerts={"ceilings": {"mean_absolute_error": 2}})
     served.send([({"value": n % 10}, n % 10 + 4) for n in range(500)], is_judged=True)
     page = visit(served)
-    expect(page.locator("#findings")).to_contain_text("is 4 over 5m, over its ceiling of 2, since 22:20")
+    expect(page.locator("#findings")).to_contain_text("is 4 over 5m, over its ceiling of 2Since 22:15")
     expect(page.locator(".reading .bad")).to_have_text("4.000")
     served.send([({"value": n % 10}, n % 10 + 1) for n in range(500)], minutes_later=20, is_judged=True)
     refresh(page)
     expect(page.locator("#closed")).to_contain_text("over its ceiling of 2")
-    expect(page.locator(".finding, .flag")).to_have_count(0)
+    expect(page.locator("#findings .finding, #monitors .flag")).to_have_count(0)
 
 
 def test_multilabel_has_a_confusion_for_each_class(site, visit):
@@ -119,6 +127,18 @@ def test_a_rare_class_that_is_the_worst_comes_first(site, visit, metrics):
     page = visit(served)
     expect(page.locator("#classes tbody tr")).to_have_count(61)
     expect(page.locator("#classes tbody tr").first.locator("td")).to_have_text(["rare", "1", "–", "0.000", "0.000"])
+    expect(page.locator("#class tbody td")).to_have_text(["rare", "c0", "1", "100%"])
+    page.locator("#classes").get_by_role("link", name="c7", exact=True).click()
+    expect(page.locator("#class")).to_contain_text(re.compile("Mistakes of c7.*It has no mistake"))
+
+
+def test_every_k_and_a_ratings_scale_are_shown(site, visit):
+    served = site(task="ranking", k=[1, 2])
+    served.deliver({"predictions": [{"id": 1, "items": ["a", "b"]}], "labels": [{"id": 1, "relevant": ["b"]}]})
+    expect(cells_of(visit(served), "cutoffs", "Hit rate")).to_have_text(["Hit rate", "0.000", "1.000"])
+    served = site(task="rating", scale=[1, 10])
+    served.send([({}, 7)])
+    expect(visit(served).locator("#headline h2")).to_have_text("Mean ratingon a scale of 1 to 10")
 
 
 def test_a_metrics_list_without_window_pairs_leaves_the_page_whole(site, visit):
@@ -150,4 +170,5 @@ def test_amounts_and_sources_are_shown_where_there_are_any(site, visit):
     page = visit(served)
     expect(readings(page, "amount_recall")).to_have_text(["0.250"])
     expect(page.locator("#amounts .matrix td.wrong")).to_have_text(["0", "900"])
+    expect(page.locator("#amounts th")).to_contain_text(["Predicted", "Actual"])
     expect(cells_of(page, "sources", "reviews")).to_contain_text(["reviews", "labels", "2", "0"])

@@ -1,6 +1,8 @@
 """Questions about the past, asked of a ledger whose engine still holds the lock."""
 
 import json
+import socket
+import time
 import urllib.error
 import urllib.request
 from contextlib import closing
@@ -16,10 +18,13 @@ from typer.testing import CliRunner
 from streameval.cli.main import app
 from streameval.core.config import Address, HttpConfig
 from streameval.core.errors import ConfigError, Failure, StateError
+from streameval.core.times import SECOND
 from streameval.export import period as route
 from streameval.export.as_json import examples_json, monitor_json
 from streameval.export.board import Board
 from streameval.export.http import Server
+from streameval.ledger.period import Period
+from streameval.offline import period_process
 from streameval.store.directory import StateDirectory
 from tests.export.sites import Status
 from tests.judge.test_findings import EXAMPLES
@@ -236,9 +241,9 @@ def served(driven):
     return closing(Server(board, Status(), Address("127.0.0.1", 0), HttpConfig(), "streameval-state"))
 
 
-def ask(server, **query):
+def ask(server, route="period", **query):
     try:
-        with urllib.request.urlopen(f"{server.url}/api/v1/monitors/m/period?{urlencode(query, doseq=True)}") as answer:
+        with urllib.request.urlopen(f"{server.url}/api/v1/monitors/m/{route}?{urlencode(query, doseq=True)}") as answer:
             return json.load(answer)
     except urllib.error.HTTPError as error:
         with error:
@@ -268,3 +273,92 @@ def test_a_query_past_a_limit_is_stopped_or_refused(limit, answer, stored, monke
     with served(stored()) as server:
         monkeypatch.setattr(route, limit, 0)
         assert ask(server).startswith(answer)
+
+
+def answered(driven, period, **more):
+    """As the route's process would, without starting one."""
+    return json.loads(
+        period_process.answer(route.Question("streameval-state", None, driven.engine.config, period, **more))
+    )
+
+
+def day(number, *conditions):
+    return Period.typed(str(T0 + number * DAY), str(T0 + (number + 1) * DAY - 1), conditions, ("from", "to", "where"))
+
+
+@pytest.mark.parametrize("task", ORACLES)
+def test_a_segments_baseline_and_history_equal_scikit_learn_and_leave_out_a_fault(task, stored, monkeypatch):
+    driven, (name, oracle) = stored(task, examples=1), ORACLES[task]
+    rows = [one for one in filled(driven) if one["age"] > 40]
+    days = [[one for one in rows if one["day"] == number] for number in range(3)]
+    document = answered(driven, day(2, "age>40"), has_baseline=True)
+    assert figure(document, name) == pytest.approx(oracle(days[2]), abs=1e-6)
+    assert figure(document["baseline"], name) == pytest.approx(oracle(days[0] + days[1]), abs=1e-6)
+    (brazil,) = [one for one in document["slices"] if one["slice"] == "BR"]
+    assert brazil["pairs_before"] == column(days[0] + days[1], "country").count("BR")
+    (age,) = [one for one in document["features"] if one["feature"] == "age"]
+    assert age["mean_before"] == pytest.approx(np.mean(column(days[0] + days[1], "age")))
+
+    faults = {"default": [((T0 + DAY) * SECOND, (T0 + 1.5 * DAY) * SECOND)]}
+    monkeypatch.setattr(period_process.Past, "faults", faults)
+    before = answered(driven, day(2, "age>40"), has_baseline=True)["baseline"]
+    assert figure(before, name) == pytest.approx(oracle(days[0]), abs=1e-6)
+    history = answered(driven, Period(conditions=day(0, "age>40").conditions), route="history")["history"]
+    assert [figure(point, name) for point in history] == pytest.approx([*map(oracle, days)], abs=1e-6)
+
+
+def test_without_examples_no_baseline_slice_or_step_of_a_few_pairs_is_shown(stored):
+    rows = filled(driven := stored())
+    assert 20 < sum(one["age"] < 22 and one["day"] == 1 for one in rows) < 45
+    document = answered(driven, day(1, "age<22"), has_baseline=True)
+    assert (len(document["models"]), document["slices"], document["examples"]) == (1, [], [])
+    early = day(0, "age<22")._replace(first=(T0 + 100) * SECOND)
+    document = answered(driven, early, has_baseline=True)
+    assert (len(document["models"]), document["baseline"]) == (1, None)
+    assert [one["missing_rate_before"] for one in document["features"]] == [None, None]
+    assert answered(driven, day(1, "age=40"), route="history")["history"] == []
+    assert answered(driven, day(1, "age=40"), route="explain")["pairs"] is None
+
+
+def test_a_period_too_large_for_the_page_is_sampled_evenly_and_says_so(stored, monkeypatch):
+    driven, rng = stored(slices=[], features=[]), np.random.default_rng(0)
+    for hour in range(4):  # each has its own precision, so a sample from one end would be far off
+        times = (T0 + 3600 * (hour + np.arange(4000) / 4000)).tolist()
+        rows = [{"id": at, "score": 1, "label": rng.random() < hour / 3, "timestamp": at} for at in times]
+        driven.send("predictions", rows, times).send("labels", rows, times).advance(times[-1]).engine.checkpoint()
+    size = sum(one.file.size for one in driven.engine.ledger.files if one.table != "labels")
+    monkeypatch.setattr(period_process, "_MOST_READ_BYTES", size / 5)
+    sampled = answered(driven, Period(), has_baseline=True)
+    assert figure(sampled, "window_pairs") == pytest.approx(16_000 / 5, rel=0.1)
+    assert figure(sampled, "precision") == pytest.approx(0.5, abs=0.04)
+    assert "is of a sample" in sampled["warnings"][0]
+    assert figure(answered(driven, Period()), "window_pairs") == 16_000
+
+
+def test_the_route_explain_names_a_segment_that_the_route_period_accepts(stored):
+    driven = stored(features=["device"])
+    segments = [{"country": country, "device": device} for country in ("BR", "DE") for device in ("phone", "tablet")]
+    for later in (0, DAY):
+        made = [segments[n % 4] | {"score": 0.9 if n % 5 and not (later and n % 4 == 1) else 0.1} for n in range(2000)]
+        driven.pairs(made, [{"label": n % 5 > 0} for n in range(2000)], T0 + later).engine.checkpoint()
+    with served(driven) as server:
+        found = ask(server, "explain", **{"from": T0 + DAY})
+        assert (found["against"], found["segments"][0]["where"]) == ("baseline", ["country=BR", "device=tablet"])
+        assert figure(ask(server, where=found["segments"][0]["where"], **{"from": T0 + DAY}), "recall") == 0
+        assert ask(server, "explain", baseline="true").startswith("400 there is no parameter `baseline`")
+
+
+def test_a_query_whose_client_has_left_is_ended(stored, monkeypatch):
+    start, started = route.subprocess.Popen, []
+
+    def endless(command, **options):
+        started.append(start([command[0], "-c", "import time; time.sleep(600)"], **options))
+        return started[0]
+
+    monkeypatch.setattr(route.subprocess, "Popen", endless)
+    with served(stored()) as server:
+        with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2]))) as client:
+            client.sendall(b"GET /api/v1/monitors/m/period HTTP/1.1\r\nHost: here\r\n\r\n")
+            while not started:
+                time.sleep(0.01)
+        assert started[0].wait(route.MOST_SECONDS / 2) < 0

@@ -5,14 +5,18 @@ import { capitalised, count, counted, duration, secondsOf, timeOf } from "./word
 const MOST_SECONDS_BEHIND = 30;
 
 /** A kind (good, busy or bad) and a sentence. */
-export function daemonState({ index, view }) {
-  if (index.why_unhealthy) return ["bad", capitalised(index.why_unhealthy)];
-  if (index.samples.some(({ name, value }) => name === "kafka_up" && !value)) return ["bad", "Kafka is not answering"];
+export function daemonState({ index, live: view }) {
+  const behind = view?.monitor.time ? index.now - secondsOf(view.monitor.time) : null;
+  const stale = (why) => [
+    "bad",
+    behind === null ? why : `${why}; these figures are ${duration(Math.max(behind, 0))} old`,
+  ];
+  if (index.why_unhealthy) return stale(capitalised(index.why_unhealthy));
+  if (index.samples.some(({ name, value }) => name === "kafka_up" && !value)) return stale("Kafka is not answering");
   if (!index.ready) return ["busy", `Starting: ${index.why_not_ready}`];
   if (!view) return ["good", "Running"];
   if (!view.monitor.time) return ["busy", "Nothing read yet"];
   const unread = index.samples.reduce((sum, { name, value }) => sum + (name === "kafka_lag_records" ? value : 0), 0);
-  const behind = index.now - secondsOf(view.monitor.time);
   const isBehind = behind > MOST_SECONDS_BEHIND;
   const words = [
     `Read up to ${timeOf(view.monitor.time, index.now, true)}`,
@@ -23,7 +27,7 @@ export function daemonState({ index, view }) {
 }
 
 /** The judge waits until it is sure before it opens a finding. Someone who is looking should be told at once. */
-export function streamWarnings({ index, view }) {
+export function streamWarnings({ index, live: view }) {
   const signs = view.streams.flatMap((stream) => [rejected(view, stream), index.ready && silent(view, stream)]);
   const notices = view.monitor.warnings.map((text) => ({ text: capitalised(text) }));
   const isFinding = ({ metric, text }) => view.findings.some((one) => one.metric === metric || one.summary === text);
@@ -61,6 +65,10 @@ function unmatched(view) {
 /** Why the chosen model has no figures, if it has none. */
 export function whyNoFigures(view) {
   const { pairs, predictions } = view.volumeOf(view.model);
+  if (view.live || view.isReport) {
+    const isEmpty = view.allModels.length > 0 && (view.monitor.has_labels ? pairs : predictions) === 0;
+    return isEmpty ? `${view.model} has no ${view.monitor.has_labels ? "pair" : "prediction"} in this choice.` : null;
+  }
   if (!view.allModels.length) return "No predictions in any window.";
   if (!view.allModels.includes(view.model)) return `There is no model “${view.model}” in any window.`;
   if (pairs || (predictions && !view.monitor.has_labels)) return null;

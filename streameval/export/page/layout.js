@@ -1,35 +1,14 @@
-// The whole page from one set of answers: what is wrong first, then why, then the rest.
+// The live page from one set of answers: what is wrong first, then why, then the rest.
 
-import { comparisonCard } from "./comparison.js";
-import { curveCards } from "./curves.js";
-import { html, show } from "./dom.js";
-import { exampleCard } from "./examples.js";
-import { featureCard } from "./features.js";
-import { closedFindingCard, findingBanners, learningNotes, smallestDropNotes } from "./findings.js";
-import { headlineTiles } from "./headline.js";
-import { daemonState, streamWarnings, whyNoFigures } from "./health.js";
-import { historyCard } from "./history.js";
-import { mistakeCards } from "./mistakes.js";
-import { absenceBanners, modelChoices, showMonitors, windowChoices } from "./navigation.js";
+import { findingBanners, judgeNotes } from "./cards/findings.js";
+import { cardsOfChoice, cardsOfPresent } from "./cards/index.js";
+import { choosing } from "./choosing.js";
+import { daemonState, streamWarnings } from "./health.js";
+import { html, render } from "./libraries.js";
+import { Monitors, absenceBanners } from "./navigation.js";
 import { banner } from "./parts.js";
-import { sliceCard } from "./slices.js";
-import { joinCard, projectedCard, rejectionCard, sourceCard, unlabelledCard } from "./streams.js";
+import { unknownBanner } from "./scope.js";
 import { counted } from "./words.js";
-
-const SECTIONS = {
-  choices: ({ view }) => [windowChoices(view), modelChoices(view)],
-  unknown: ({ view }) => whyNoFigures(view) && banner("plain", "", whyNoFigures(view)),
-  headline: headlineTiles,
-  causes: (loaded) => [sliceCard(loaded), featureCard(loaded), historyCard(loaded), exampleCard(loaded)],
-  charts: (loaded) => [curveCards(loaded), mistakeCards(loaded)],
-  tables: (loaded) => [comparisonCard, projectedCard, unlabelledCard, joinCard, sourceCard].map((one) => one(loaded)),
-  logs: (loaded) => [closedFindingCard(loaded.view), rejectionCard(loaded)],
-};
-
-function showState(kind, text) {
-  show("state", html("span", { class: kind }, text));
-  document.body.classList.toggle("stale", kind === "bad");
-}
 
 /** It speaks for all monitors, since a tab in the background shows nothing else. */
 function tabTitle({ monitors, name }, stateKind, warnings) {
@@ -45,20 +24,38 @@ function tabTitle({ monitors, name }, stateKind, warnings) {
   return [troubles.length && `${sign} ${troubles.join(", ")}`, name, "streameval"].filter(Boolean).join(" · ");
 }
 
-export function draw(loaded) {
-  const { view } = loaded;
-  const [stateKind, stateText] = daemonState(loaded);
-  const warnings = view ? streamWarnings(loaded) : [];
-  showState(stateKind, stateText);
-  document.title = tabTitle(loaded, stateKind, warnings);
-  showMonitors(loaded, warnings);
-  show("absences", absenceBanners(loaded));
-  const warningBanners = warnings.map((text) => banner("warning", "", html("b", {}, text)));
-  show("findings", view && [findingBanners(view), warningBanners, learningNotes(view), smallestDropNotes(view)]);
-  for (const [id, section] of Object.entries(SECTIONS)) show(id, view && section(loaded));
+function monitorParts(live, view, warnings) {
+  return html`
+    <div id="findings" class="findings">
+      ${findingBanners(live)}
+      ${warnings.map((text) => banner("warning", text, html`<b>${text}</b>`))}
+      <div class="asides">${judgeNotes(live)}</div>
+    </div>
+    ${choosing(view, live)}
+    ${unknownBanner(view)}
+    ${cardsOfChoice(view)}
+    ${cardsOfPresent(live)}
+  `;
 }
 
-export function drawNoAnswer(why) {
-  showState("bad", `No answer from streameval (${why}); these figures are old`);
-  document.title = "🔴 No answer · streameval";
+/** `loaded` are the latest answers, if there have been any. `silence` says that they are old, and why. */
+export function draw(loaded, view, silence) {
+  const [stateKind, stateText] = silence ? ["bad", silence] : daemonState(loaded);
+  const warnings = loaded?.live ? streamWarnings(loaded) : [];
+  document.title = silence ? "🔴 No answer · streameval" : tabTitle(loaded, stateKind, warnings);
+  const page = html`
+    <header class=${stateKind === "bad" ? "alarm" : undefined}>
+      <div>
+        <h1>streameval</h1>
+        <div id="state" role="status"><span class=${stateKind}>${stateText}</span></div>
+        <nav class="links" aria-label="Raw data"><a href="metrics">metrics</a><a href="api/v1/monitors">JSON</a></nav>
+      </div>
+    </header>
+    <main class=${stateKind === "bad" ? "stale" : undefined}>
+      ${loaded && html`<${Monitors} ...${loaded} warnings=${warnings} />`}
+      <div id="absences" class="findings">${loaded && absenceBanners(loaded)}</div>
+      ${view && monitorParts(loaded.live, view, warnings)}
+    </main>
+  `;
+  render(page, document.getElementById("page"));
 }

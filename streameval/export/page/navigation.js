@@ -1,61 +1,66 @@
-// Choosing a monitor, a window and a model.
+// Choosing a monitor.
 
-import { html, show } from "./dom.js";
-import { banner, choice, choices, flag, modelOf, nameOf } from "./parts.js";
+import { html, useLayoutEffect, useRef, useState } from "./libraries.js";
+import { banner, choice, flag, nameOf } from "./parts.js";
 import { linkToMonitor } from "./place.js";
-import { counted } from "./words.js";
+import { counted, duration, isKnown } from "./words.js";
 
 const MOST_WITHOUT_FILTER = 8;
+const SECONDS_TO_SEEM_IDLE = 600;
 
-/** `warnings` are those of the chosen monitor that are not yet findings. */
-export function showMonitors({ monitors, name: chosen }, warnings) {
-  const input = document.querySelector("#filter input");
-  input.oninput = () => showMonitors({ monitors, name: chosen }, warnings);
-  input.parentElement.hidden = monitors.length <= MOST_WITHOUT_FILTER && !input.value;
-  const words = input.value.toLowerCase().split(/\s+/);
-  const shown = monitors.filter(({ name, labels }) => {
-    const text = [name, ...labels].join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
-  show("filtered", `${shown.length} of ${monitors.length}`);
-  show("monitors", monitorTabs(shown, chosen, warnings));
+/** No finding means little of a monitor that has had no record, or none for a while. */
+function stateOf({ stopped, findings, severity, latest_record }, warnings, now) {
+  if (stopped || severity) return flag(severity, stopped ? "stopped" : counted(findings.length, "finding"));
+  if (warnings.length) return flag("warning", counted(warnings.length, "warning"));
+  if (!isKnown(latest_record)) return flag("plain", "no record yet");
+  const age = now - latest_record;
+  return age > SECONDS_TO_SEEM_IDLE
+    ? flag("plain", `idle for ${duration(age)}`)
+    : html`<small class="good">✓ no finding</small>`;
 }
 
-function monitorTabs(monitors, chosen, warnings) {
-  return monitors.map(({ name, task, labels, stopped, findings, severity }) => {
-    const trouble =
-      (stopped && flag(severity, "stopped")) ||
-      (severity && flag(severity, counted(findings.length, "finding"))) ||
-      (name === chosen && warnings.length > 0 && flag("warning", counted(warnings.length, "warning")));
-    const content = [html("b", {}, nameOf(name)), html("small", {}, [task, ...labels].filter(Boolean).join(" · ")), trouble];
-    return choice(name, linkToMonitor(name), name === chosen, content);
-  });
+/** `warnings` are those of the chosen monitor that are not yet findings. */
+export function Monitors({ index, monitors, name: chosen, warnings }) {
+  const [filter, setFilter] = useState("");
+  const list = useRef();
+  useLayoutEffect(() => {
+    const tile = list.current.querySelector("[aria-current]");
+    if (tile) list.current.scrollTo(tile.offsetLeft - 24, tile.offsetTop);
+  }, [chosen, filter, monitors.findIndex(({ name }) => name === chosen)]);
+  const words = filter.toLowerCase().split(/\s+/);
+  const shown = monitors.filter(({ name, labels }) =>
+    words.every((word) => [name, ...labels].join(" ").toLowerCase().includes(word)),
+  );
+  const tile = (one) => {
+    const about = [one.task, ...one.labels].filter(Boolean).join(" · ");
+    const state = stateOf(one, one.name === chosen ? warnings : [], index.now);
+    return choice(
+      one.name,
+      linkToMonitor(one.name),
+      one.name === chosen,
+      html`<b>${nameOf(one.name)}</b><small>${about}</small>${state}`,
+    );
+  };
+  return html`
+    <div id="filter" hidden=${monitors.length <= MOST_WITHOUT_FILTER && !filter}>
+      <input
+        type="search" aria-label="Filter monitors" placeholder="Filter by name or label"
+        onInput=${({ target }) => setFilter(target.value)}
+      />
+      <small id="filtered" aria-live="polite">${shown.length} of ${monitors.length}</small>
+    </div>
+    <nav id="monitors" ref=${list} aria-label="Monitors">${shown.map(tile)}</nav>
+  `;
 }
 
 /** What a link asks for is never replaced in silence. */
-export function absenceBanners({ index, name, view }) {
+export function absenceBanners({ index, name, live }) {
   const stopped = Object.entries(index.stopped);
-  const isUnknown = !view && name !== undefined && !stopped.some(([one]) => one === name);
-  const lacksWindow = view && view.window !== view.place.window;
+  const isUnknown = !live && name !== undefined && !stopped.some(([one]) => one === name);
+  const lacksWindow = live && live.window !== live.place.window;
   return [
     stopped.map(([one, cause]) => banner("critical", one, nameOf(one), ` has stopped: ${cause}`)),
-    isUnknown && banner("warning", "", `There is no monitor “${name}”${index.ready ? "" : " yet"}.`),
-    lacksWindow && banner("warning", "", `There is no window “${view.place.window}”. This is ${view.window}.`),
+    isUnknown && banner("warning", "monitor", `There is no monitor “${name}”${index.ready ? "" : " yet"}.`),
+    lacksWindow && banner("warning", "window", `There is no window “${live.place.window}”. This is ${live.window}.`),
   ];
-}
-
-export function windowChoices(view) {
-  const link = (window) => choice(window, view.link({ window }), window === view.window, window);
-  return choices("Window", view.monitor.windows.map(link));
-}
-
-export function modelChoices(view) {
-  const links = view.allModels.map((model) => {
-    const { pairs, predictions } = view.volumeOf(model);
-    const volume = view.monitor.has_labels ? counted(pairs, "pair") : counted(predictions, "prediction");
-    const role = model === view.monitor.champion && model !== "champion" ? "champion, " : "";
-    const content = [modelOf(view, model), " ", html("small", {}, role + volume)];
-    return choice(model, view.link({ model }), model === view.model, content);
-  });
-  return links.length > 0 && choices("Model", links);
 }

@@ -1,22 +1,34 @@
-// One monitor's JSON, seen through one window and one model.
+// One monitor's JSON, seen through one window or period and one model. It is all that a card is given.
 
-import { queryOf } from "./place.js";
+import { hashOf } from "./place.js";
+import { isKnown, secondsOf, typedTime } from "./words.js";
 
 const MOST_MODELS_DRAWN = 6;
 
 export const hasLabels = (sample, labels) =>
   Object.entries(labels).every(([key, value]) => sample.labels[key] === value);
 
+const worstFirst = (findings) => findings.toSorted((a, b) => (b.severity === "critical") - (a.severity === "critical"));
+
 /** Critical first, and otherwise in the order in which they opened. */
-export const openFindings = (findings) =>
-  findings.filter(({ end }) => !end).sort((a, b) => (b.severity === "critical") - (a.severity === "critical"));
+export const openFindings = (findings) => worstFirst(findings.filter(({ end }) => !end));
+
+/** What the monitor's own route lacks. The live page adds these from other routes. */
+const PARTS = { details: [], slices: [], features: [], examples: [], trends: [], history: [] };
 
 export class View {
   #samples = new Map();
 
-  /** `now` is the daemon's wall clock. What `place` leaves open is chosen so as to show what is wrong. */
-  constructor(monitor, place, now) {
-    Object.assign(this, { monitor, now, findings: openFindings(monitor.findings) });
+  /**
+   * `now` is the daemon's wall clock, which a report lacks. What `place` leaves open is chosen to show what is wrong.
+   * A view of a period or a segment has the view of the present as `live`, and may have a `baseline`.
+   */
+  constructor(monitor, place, now, live = null) {
+    Object.assign(this, { monitor: { ...PARTS, ...monitor }, now, live, isReport: Boolean(monitor.report) });
+    this.period = periodOf(monitor, live ? place : {}, now);
+    const { from = -Infinity, to = Infinity } = this.period ?? {};
+    const isWithin = ({ onset, end }) => secondsOf(onset) <= to && secondsOf(end ?? Infinity) > from;
+    this.findings = this.period ? worstFirst(monitor.findings.filter(isWithin)) : openFindings(monitor.findings);
     for (const sample of monitor.samples) {
       if (!this.#samples.has(sample.name)) this.#samples.set(sample.name, []);
       this.#samples.get(sample.name).push(sample);
@@ -30,8 +42,30 @@ export class View {
     // Not by volume, which would swap two like models from one refresh to the next.
     const active = this.allModels.filter((model) => this.volumeOf(model).predictions > 0);
     const ranked = [...new Set([this.model, ...notable, ...active, ...this.allModels])];
-    this.models = ranked.filter((model) => this.allModels.includes(model)).slice(0, MOST_MODELS_DRAWN).sort();
+    this.models = ranked
+      .filter((model) => this.allModels.includes(model))
+      .slice(0, MOST_MODELS_DRAWN)
+      .sort();
     this.place = { monitor: monitor.monitor, window: this.window, model: this.model, ...place };
+    const before = monitor.baseline && { ...monitor, ...monitor.baseline, baseline: null };
+    this.baseline = before ? new View(before, this.place, now) : null;
+  }
+
+  /** Its curves, confusion and errors. */
+  detailOf(model) {
+    return this.monitor.details.find((one) => one.model === model && one.window === this.window);
+  }
+
+  /** The chosen model's `slices`, `features` or `examples`. */
+  own(parts) {
+    return this.monitor[parts].filter(
+      ({ model, window }) => model === this.model && (window ?? this.window) === this.window,
+    );
+  }
+
+  /** Whether a link to a period or a segment can be answered. */
+  get hasLedger() {
+    return !this.isReport && isKnown((this.live ?? this).value("ledger_oldest_timestamp_seconds"));
   }
 
   all(name, labels = {}) {
@@ -84,6 +118,18 @@ export class View {
   }
 
   link(change) {
-    return `#${queryOf({ ...this.place, ...change })}`;
+    return hashOf({ ...this.place, ...change });
   }
+
+  /** With no `to` it goes on to the present, and with neither it is the window again. */
+  linkToPeriod(from, to, change = {}) {
+    return this.link({ from, to, span: null, ...change });
+  }
+}
+
+/** In seconds. An end that is open is left out. */
+function periodOf(monitor, place, now) {
+  const seconds = (text) => (isKnown(text) && typedTime(text, now)) || undefined;
+  if (monitor.report) return { from: seconds(monitor.from), to: seconds(monitor.time) };
+  return place.from || place.to ? { from: seconds(place.from), to: seconds(place.to) } : null;
 }

@@ -11,6 +11,7 @@ const TITLES = new Map([
   ["mean_absolute_error", "MAE"],
   ["mean_squared_error", "MSE"],
   ["root_mean_squared_error", "RMSE"],
+  ["window_predictions", "Predictions"],
   ["prediction_psi", "Drift (PSI)"],
   ["prediction_ks", "Drift (KS)"],
 ]);
@@ -24,6 +25,9 @@ export const isKnown = (value) => value !== undefined && value !== null;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const titleOf = (name) => TITLES.get(name) ?? capitalised(name.replaceAll("_", " "));
 export const isError = (name) => /_(error|loss)$/.test(name);
+
+/** Higher is worse, whichever way the metric runs. */
+export const badness = (name, value) => (isError(name) ? Math.abs(value) : -value);
 
 export function qualifierOf(labels) {
   const words = Object.entries(labels).map(([key, value]) => QUALIFIERS[key]?.(value) ?? `${key} = ${value}`);
@@ -58,18 +62,51 @@ export function percent(share) {
 }
 
 export function duration(seconds) {
-  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.round(seconds / size)} ${unit}`;
 }
 
+const UNITS = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86400, w: 604800 };
+
+/** The seconds in a duration such as 5m or 1h30m, and NaN for any other text. */
+export function lengthOf(text) {
+  if (!/^([\d.]+(ms|[smhdw]))+$/.test(text)) return NaN;
+  return [...text.matchAll(/([\d.]+)(ms|.)/g)].reduce((sum, [, number, unit]) => sum + number * UNITS[unit], 0);
+}
+
 /** The API gives some times as ISO text, and others as seconds. */
 export const secondsOf = (time) => (typeof time === "string" ? Date.parse(time) / 1000 : time);
+export const isoOf = (seconds) => new Date(1000 * seconds).toISOString().replace(/\.\d+/, "");
+
+/** A link's time as the daemon reads it: ISO 8601, in UTC unless it says otherwise, an epoch or a duration ago. */
+export function typedTime(text, now) {
+  if (/^[\d.]+$/.test(text)) return [1, 1e3, 1e6, 1e9].map((unit) => text / unit).find((seconds) => seconds < 1e11);
+  return (
+    now - lengthOf(text) || secondsOf(/:\d\d(\.\d+)?$/.test(text) && !/[+-]\d\d:\d\d$/.test(text) ? `${text}Z` : text)
+  );
+}
+
+const dateAt = (time) => new Date(1000 * secondsOf(time));
+const [DAYS, MINUTES, SECONDS] = [
+  { day: "numeric", month: "short" },
+  { timeStyle: "short" },
+  { timeStyle: "medium" },
+].map((parts) => new Intl.DateTimeFormat("en-GB", parts));
+export const dayOf = (time) => DAYS.format(dateAt(time));
+export const clockOf = (time) => MINUTES.format(dateAt(time));
+export const isSameDay = (a, b) => dateAt(a).toDateString() === dateAt(b).toDateString();
 
 /** In the reader's zone. The date is left out if it is that of `now`. */
 export function timeOf(time, now, withSeconds = false) {
-  const date = new Date(1000 * secondsOf(time));
-  const clock = date.toLocaleTimeString("en-GB", { timeStyle: withSeconds ? "medium" : "short" });
-  if (date.toDateString() === new Date(1000 * now).toDateString()) return clock;
-  return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${clock}`;
+  if (!isKnown(time)) return "–";
+  const clock = (withSeconds ? SECONDS : MINUTES).format(dateAt(time));
+  return isSameDay(time, now) ? clock : `${dayOf(time)} ${clock}`;
 }
+
+export const spanOf = (from, to, now) => `${timeOf(from, now)} – ${timeOf(to, from)}`;
+export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;

@@ -1,12 +1,10 @@
 // Every slice of the chosen model, before and now.
 
-import { card, change, flag, linkTo, nameOf, row, sliceOf, table } from "./parts.js";
-import { count, figure, fullTitleOf, isError, isKnown } from "./words.js";
+import { card, change, flag, linkTo, nameOf, row, sliceOf, table } from "../parts.js";
+import { badness, count, figure, fullTitleOf, isKnown } from "../words.js";
+import { whereOf } from "./findings.js";
 
 const isSameSlice = (a, b) => a.slice_by === b.slice_by && a.slice === b.slice;
-
-/** Higher is worse, whichever way the metric runs. */
-const badness = (name, value) => (isError(name) ? Math.abs(value) : -value);
 
 /** A slice that has always been bad explains no fall, so the order is by how much each has lost, over all its pairs. */
 function rank(slice, title) {
@@ -21,7 +19,15 @@ function troubleOf(view, slice) {
   return findings.some((finding) => isSameSlice(finding, slice)) ? "finding" : "";
 }
 
-export function sliceCard({ view, slices }) {
+function nameCell(view, slice) {
+  const where = [...new Set([...view.place.where, ...whereOf(slice)])];
+  const isLink = !view.isReport && where.length > view.place.where.length;
+  const name = isLink ? linkTo("choices", view.link({ where }), sliceOf(slice)) : sliceOf(slice);
+  return [name, slice.trouble && [" ", flag("warning", slice.trouble)]];
+}
+
+export function sliceCard(view) {
+  const slices = view.own("slices");
   if (!slices.length || !view.monitor.has_labels) return null;
   const leading = fullTitleOf(view.leadingFigure);
   const known = slices.flatMap(({ figures }) => figures.filter(({ before, now }) => isKnown(before ?? now)));
@@ -30,17 +36,15 @@ export function sliceCard({ view, slices }) {
   const ranked = slices
     .map((slice) => ({ ...slice, ...rank(slice, titles[0]), trouble: troubleOf(view, slice) }))
     .sort((a, b) => Boolean(b.trouble) - Boolean(a.trouble) || b.lost - a.lost || b.badness - a.badness);
-  const rows = ranked.map(({ slice_by, slice, figures, pairs, trouble, lost }) => {
-    const name = sliceOf({ slice_by, slice });
-    const link = view.monitor.has_examples ? linkTo("examples", view.link({ slice_by, slice }), name) : name;
+  const rows = ranked.map((one) => {
     const cells = titles.map((title, at) => {
-      const { before, now } = figures.find((one) => fullTitleOf(one) === title) ?? {};
-      return change(before, now, figure, at === 0 && trouble && lost > 0);
+      const { before, now } = one.figures.find((own) => fullTitleOf(own) === title) ?? {};
+      return change(before, now, figure, at === 0 && one.trouble && one.lost > 0);
     });
-    return row([slice_by, slice], [link, trouble && [" ", flag("warning", trouble)]], ...cells, count(pairs));
+    return row([one.slice_by, one.slice], nameCell(view, one), ...cells, count(one.pairs));
   });
-  const hasBefore = slices.some(({ figures }) => figures.some(({ before }) => isKnown(before)));
-  const order = hasBefore ? "before → now, the largest loss first" : "worst first; this window has nothing before it";
+  const hasBefore = known.some(({ before }) => isKnown(before));
+  const order = hasBefore ? "baseline → now, the largest loss first" : "worst first; there is no baseline";
   const subtitle = [nameOf(view.model), ` · all ${rows.length}, ${order}`];
   return card("slices", "Slices", subtitle, table(["Slice", ...titles, "Pairs"], rows));
 }

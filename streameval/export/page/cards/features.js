@@ -1,9 +1,9 @@
 // Each input of the chosen model: its distribution before and now.
 
-import { html } from "./dom.js";
+import { html } from "../libraries.js";
 import { signalOf } from "./findings.js";
-import { card, change, flag, folded, nameOf, row, scrolling, table } from "./parts.js";
-import { figure, isKnown, percent } from "./words.js";
+import { card, change, flag, folded, nameOf, row, scrolling, table } from "../parts.js";
+import { figure, isKnown, percent } from "../words.js";
 
 /** The bins, and last the missing values. The API's shares are of the values that are present. */
 function binsOf({ bins, before, now, missing_rate, missing_rate_before }) {
@@ -18,22 +18,22 @@ function binsOf({ bins, before, now, missing_rate, missing_rate_before }) {
 
 function histogram(name, bins) {
   const tallest = Math.max(...bins.flatMap(({ before, now }) => [before ?? 0, now ?? 0])) || 1;
-  const column = (when, share) => isKnown(share) && html("i", { class: when, "--share": (share / tallest).toFixed(3) });
+  const column = (when, share) => isKnown(share) && html`<i class=${when} style=${{ "--share": share / tallest }} />`;
   const pairs = bins.map(({ caption, before, now }) => {
     const title = `${caption}: ${isKnown(before) ? `${percent(before)} → ` : ""}${percent(now)}`;
-    return html("span", { title }, column("before", before), column("now", now));
+    return html`<span title=${title}>${column("before", before)}${column("now", now)}</span>`;
   });
   const ends = new Set([bins[0], bins.at(-2) ?? bins[0], bins.at(-1)]);
-  return [
-    html("div", { class: "histogram", role: "img", "aria-label": `Distribution of ${name}` }, pairs),
-    html("div", { class: "ends" }, [...ends].map(({ caption }) => html("small", {}, nameOf(caption)))),
-  ];
+  return html`
+    <div class="histogram" role="img" aria-label="Distribution of ${name}">${pairs}</div>
+    <div class="ends">${[...ends].map(({ caption }) => html`<small>${nameOf(caption)}</small>`)}</div>
+  `;
 }
 
 function featureTile(one) {
   const { feature, signals, psi, ks, mean, mean_before, missing_rate, missing_rate_before } = one;
   const bins = binsOf(one);
-  const fact = (title, content) => html("span", {}, html("small", {}, `${title} `), content);
+  const fact = (title, content) => html`<span><small>${title} </small>${content}</span>`;
   const facts = [
     fact("Missing", change(missing_rate_before, missing_rate, percent, signals.includes("missing"))),
     (isKnown(mean) || isKnown(mean_before)) && fact("Mean", change(mean_before, mean)),
@@ -41,17 +41,18 @@ function featureTile(one) {
     isKnown(ks) && fact("KS", figure(ks)),
   ];
   const rows = bins.map(({ caption, before, now }) => row(caption, nameOf(caption), percent(before), percent(now)));
-  return html(
-    "div",
-    { class: "feature", "data-key": feature },
-    html("h3", {}, nameOf(feature), signals.map((signal) => [" ", flag("warning", signalOf(signal))])),
-    histogram(feature, bins),
-    html("div", { class: "facts" }, facts),
-    folded("bins", "Shares", table(["", "Before", "Now"], rows)),
-  );
+  return html`
+    <div key=${feature} class="feature">
+      <h3>${nameOf(feature)}${signals.map((signal) => [" ", flag("warning", signalOf(signal))])}</h3>
+      ${histogram(feature, bins)}
+      <div class="facts">${facts}</div>
+      ${folded("bins", "Shares", table(["", "Baseline", "Now"], rows))}
+    </div>
+  `;
 }
 
-export function featureCard({ view, features }) {
+export function featureCard(view) {
+  const features = view.own("features");
   if (!features.length) return null;
   const broken = view.findings.filter(({ model }) => (model ?? view.model) === view.model);
   const signalsOf = (name) => broken.filter(({ feature }) => feature === name).map(({ metric }) => metric);
@@ -61,6 +62,6 @@ export function featureCard({ view, features }) {
   const ranked = features
     .map((one) => ({ ...one, signals: [...new Set(signalsOf(one.feature))] }))
     .sort((a, b) => b.signals.length - a.signals.length || drift(b) - drift(a) || a.feature.localeCompare(b.feature));
-  const subtitle = [nameOf(view.model), ` · all ${ranked.length}, broken first; grey is before, and blue now`];
-  return card("features", "Features", subtitle, scrolling(html("div", { class: "tiles" }, ranked.map(featureTile))));
+  const subtitle = [nameOf(view.model), ` · all ${ranked.length}, broken first; grey is the baseline, and blue now`];
+  return card("features", "Features", subtitle, scrolling(html`<div class="tiles">${ranked.map(featureTile)}</div>`));
 }
