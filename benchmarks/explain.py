@@ -30,6 +30,7 @@ from streameval.offline.past import Past
 from streameval.offline.replay import replay
 from streameval.store.directory import StateDirectory
 
+_FIRST_SEED, _TRIALS_OF_THE_PEER = 100, 2
 _TRIALS, _ROWS, _COLUMNS = 20, 100_000, 12
 _OF_FLIGHTS = ("carrier", "origin", "dest", "dep_delay", "sched_hour", "distance", "wind_mph", "visibility")
 _PERIOD = Period(PERIOD_START * SECOND)
@@ -67,24 +68,32 @@ def _theirs(rows: Rows, planted: list[Condition]) -> tuple[Array, float]:
     return worst_slice(table, errors), time.process_time() - started
 
 
-def _trials(make: Callable[[np.random.Generator], Rows], trials: int) -> dict[str, str]:
-    """By case: how many of the trials each got right. Then the median CPU seconds of each."""
-    rights: defaultdict[str, list[tuple[bool, bool]]] = defaultdict(list)
+def _trials(make: Callable[[np.random.Generator], Rows], trials: int) -> dict[str, list[str]]:
+    """By case: how many trials we and sliceline got right."""
+    ours: defaultdict[str, list[bool]] = defaultdict(list)
+    theirs: defaultdict[str, list[bool]] = defaultdict(list)
     seconds = []
-    for seed in range(trials):
+    for seed in range(_FIRST_SEED, _FIRST_SEED + trials):
         rows = make(rng := np.random.default_rng(seed))
-        planted = {f"{size} planted: it comes first": random_segment(rows, size, rng) for size in (1, 2, 3)}
+        planted = {f"Planted with {size}: it comes first": random_segment(rows, size, rng) for size in (1, 2, 3)}
         cases = {title: rows.shuffled(rows.meeting(where), rng) for title, where in planted.items()}
         cases["No fault: none is named"] = rows
         cases["A fault everywhere: none is named"] = rows.broken_everywhere(EVERYWHERE[seed % len(EVERYWHERE)], rng)
         for title, faulty in cases.items():
             where = planted.get(title, [])
             wanted = (rows.meeting(where) if where else np.zeros(len(rows.time), bool))[rows.is_now]
-            (ours, our_seconds), (theirs, their_seconds) = _ours(faulty), _theirs(faulty, where)
-            rights[title].append((is_the_same(ours, wanted), is_the_same(theirs, wanted)))
-            seconds.append((our_seconds, their_seconds))
-    figures = {title: "{} / {}".format(*np.sum(own, axis=0)) + f" of {trials}" for title, own in rights.items()}
-    return figures | {"CPU seconds": "{:.2f} / {:.2f}".format(*np.median(seconds, axis=0))}
+            found, our_seconds = _ours(faulty)
+            ours[title].append(is_the_same(found, wanted))
+            if where and seed < _FIRST_SEED + _TRIALS_OF_THE_PEER:  # it is slow, and always names some slice
+                found, their_seconds = _theirs(faulty, where)
+                theirs[title].append(is_the_same(found, wanted))
+                seconds.append((our_seconds, their_seconds))
+    figures = {title: [_count(own), _count(theirs[title])] for title, own in ours.items()}
+    return figures | {"CPU seconds, median": [f"{one:.2f}" for one in np.median(seconds, axis=0)]}
+
+
+def _count(rights: list[bool]) -> str:
+    return f"{sum(rights)} of {len(rights)}" if rights else ""
 
 
 def _from_the_ledger(state_dir: str, config: MonitorConfig) -> tuple[float, float]:
@@ -117,6 +126,7 @@ def run(scale: float) -> None:
     trials, size = math.ceil(_TRIALS * scale), _ROWS if scale >= 0.1 else 5000
     kinds = {"Simulated": partial(simulated, size, _COLUMNS)} | ({"Flights": _flights} if DATA.exists() else {})
     figures = [_trials(make, trials) for make in kinds.values()]
-    print_table(["streameval / sliceline", *kinds], ([title, *(one[title] for one in figures)] for title in figures[0]))
+    header = ["", *(name for kind in kinds for name in (kind, "sliceline"))]
+    print_table(header, ([title, *(cell for one in figures for cell in one[title])] for title in figures[0]))
     large = (_large(int(1_000_000 * scale), parts) for parts in (1, 10))
     print_table(["Pairs of 50 columns", "From the ledger, CPU-s", "Peak MB", "From a Parquet file, CPU-s"], large)

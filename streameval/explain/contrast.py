@@ -33,7 +33,7 @@ class Mean(NamedTuple):
     def of(cls, moments: Array) -> "Mean":
         weight, weighted, squares, cross, weighted_squares = moments
         with np.errstate(all="ignore"):
-            loss = weighted / weight
+            loss = np.where(weight > 0, weighted / weight, np.nan)
             variance = (weighted_squares - 2 * loss * cross) / squares + loss**2
             return cls(loss, np.maximum(variance, 0), np.nan_to_num(weight**2 / squares, posinf=0), weight)
 
@@ -48,12 +48,12 @@ class Change(NamedTuple):
 
     @classmethod
     def between(cls, before: Mean, now: Mean) -> "Change":
-        """The larger variance stands for both sides: a few pairs that happen to be alike prove nothing."""
-        is_known = np.minimum(before.pairs, now.pairs) > LEAST_PAIRS - 0.5
-        thinness = np.where(is_known, 1 / before.pairs.clip(1) + 1 / now.pairs.clip(1), np.inf)
-        return cls(
-            before.loss, now.loss, np.fmax(np.maximum(before.variance, now.variance), 1e-12) * thinness, thinness
-        )
+        """Neither side's variance is taken to be under that of both. A few pairs may be alike by chance."""
+        sizes = before.pairs.clip(1), now.pairs.clip(1)
+        pooled = np.fmax((sizes[0] * before.variance + sizes[1] * now.variance) / sum(sizes), 1e-12)
+        variance = np.fmax(before.variance, pooled) / sizes[0] + np.fmax(now.variance, pooled) / sizes[1]
+        unless_few = np.where(np.minimum(*sizes) > LEAST_PAIRS - 0.5, 0, np.inf)
+        return cls(before.loss, now.loss, variance + unless_few, 1 / sizes[0] + 1 / sizes[1] + unless_few)
 
     @property
     def rise(self) -> Array:
@@ -62,7 +62,7 @@ class Change(NamedTuple):
 
     @property
     def z(self) -> Array:
-        z: Array = self.rise / np.sqrt(self.variance)
+        z: Array = self.rise / np.sqrt(np.maximum(self.variance, 1e-300))
         return z
 
 

@@ -48,6 +48,12 @@ class Measure:
         inner, outer = (one._replace(variance=one.variance * _AUC_VARIANCE) for one in found[:2])
         return Contrast(inner, outer, found.share)
 
+    def shift_of_scores(self, inside: Array, rest: Array) -> Contrast:
+        """For an AUC: the same of each score's place among all the scores, whatever its label."""
+        moments = moments_of(self._ranks / len(self._ranks), self._weights)
+        own, others = (summed(moments * one, self._sides, 2) for one in (inside, rest))
+        return Contrast.of(own, others, self._has_baseline)
+
     def wander(self, inside: Array, rest: Array) -> float:
         """The variance by which the baseline's own periods have set the inside apart, beyond chance."""
         times = self._times[self._is_now]

@@ -87,7 +87,7 @@ class Search:
         for candidate in np.argsort(-z, kind="stable")[: np.count_nonzero(z > 0)].tolist():
             parent, at = divmod(candidate, len(self._conditions))
             (where, bits), added = beam[parent], self._conditions[at]
-            if any(one.field == added.field and {one.operator, added.operator} != {">", "<="} for one in where):
+            if not can_join(where, added):
                 continue
             shape = frozenset(one if one.operator == "=" else one._replace(value="") for one in (*where, added))
             if shape not in chosen:
@@ -104,6 +104,11 @@ class Search:
             else ~(self._bits[self._above[opposite]] | self._bits[self._missing[opposite]])
         )
         return bits
+
+
+def can_join(where: Where, added: Condition) -> bool:
+    """A field has one condition, or the two ends of a range."""
+    return all(one.field != added.field or {one.operator, added.operator} == {">", "<="} for one in where)
 
 
 def _packed(flags: Array) -> Array:

@@ -28,6 +28,7 @@ _CAUTION = {"high": 3.0, "normal": 4.0, "low": 6.0}
 _BARS_OF_DAYS = {"high": 4.0, "normal": 4.5, "low": 5.5}
 _LEAST_OF_A_PART, _LEAST_FEATURE_SHARE, _LEAST_MISCALIBRATION = 0.05, 0.1, 0.15
 _KINDS: dict[str, Kind] = {"": "drop", AGE: "drop", CLASS: "class_drop", CALIBRATION: "miscalibrated"}
+_TIMES_ITS_PEAKS = 2
 _FEW_PARTS = 20
 _DAYS_AS_HEIR = 7
 _TICKS_AT_ONCE = 32
@@ -115,6 +116,8 @@ class ModelJudge:
             # Parts are many, and neither drift nor miscalibration is proof of harm.
             is_no_proof = watch == PREDICTIONS or series.slice_by == CALIBRATION
             bars = bars_of([*known.values()], _CAUTION[self._alerts.sensitivity] + (not is_whole) + 3 * is_no_proof)
+            if watch == FEATURES:  # what is gross must not hide behind the doubt of having few days
+                bars = np.minimum(bars, np.maximum(GROSS_BAR, _TIMES_ITS_PEAKS * np.max([*known.values()], axis=0)))
         else:
             bars = np.full((len(signals), len(HORIZONS)), GROSS_BAR)
             if comparison.reference is None:

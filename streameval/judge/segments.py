@@ -13,9 +13,10 @@ from streameval.core.errors import StateError, Unavailable
 from streameval.core.findings import Finding, Suspect
 from streameval.core.times import DAY, HOUR, TICK, Micros, spell
 from streameval.explain.fields import LEAST_PAIRS
+from streameval.explain.finder import Caution
 from streameval.explain.sample import Sampler, joined, thinned
 from streameval.explain.search import Where
-from streameval.explain.segments import Caution, ModelPairs, Segment, models_in
+from streameval.explain.segments import ModelPairs, Segment, models_in
 from streameval.judge import wording
 from streameval.judge.ages import settling_age
 from streameval.judge.book import SEGMENT, Book, Case, Subject

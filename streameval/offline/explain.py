@@ -9,8 +9,9 @@ from msgspec import structs
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import ConfigError
 from streameval.core.times import NEVER, Duration
+from streameval.explain.finder import Caution
 from streameval.explain.sample import Sampler
-from streameval.explain.segments import Caution, Explanation, ModelPairs, Segment, models_in
+from streameval.explain.segments import Explanation, ModelPairs, Segment, models_in
 from streameval.ledger.conditions import features_in
 from streameval.ledger.period import OpenRecords, Period
 from streameval.offline.on_cluster import Cluster
