@@ -124,7 +124,9 @@ class Finder:
 
     def _narrowed(self, found: Found) -> Found:
         """With a further condition, if the pairs that it leaves out have hardly fallen. The beam can miss one."""
-        for measure, search in self._searches.items() if len(found.where) < MOST_CONDITIONS else ():
+        for measure, search in (
+            self._searches.items() if self._has_baseline and len(found.where) < MOST_CONDITIONS else ()
+        ):
             lead, z = next(search.best(found.inside), ((), 0.0))
             if z > self._bar(1) - _GAIN_OF_REFINING and can_join(found.where, lead[0]):
                 further, contrast = measure.refined(self._fields, lead, found.inside)
