@@ -147,11 +147,11 @@ def _pages_on_flights() -> list[tuple[str, str]]:
 
 
 def run(scale: float) -> None:
-    is_full = scale >= 0.5
+    is_full = scale >= 0.2
     figures: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     kinds = list(KINDS) if is_full else ["all"]
     for kind in kinds:
-        for seed in range(5 if is_full else 1):
+        for seed in range(max(round(5 * scale), 1)):
             for title, figure in of_one_stream(kind, seed, _DAYS if is_full else 2):
                 figures[title][kind].append(figure)
     rows = []
