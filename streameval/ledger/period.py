@@ -60,14 +60,16 @@ class Selection:
         self._own = [one for one in period.conditions if one.field in (MODEL, *slices)]
         self._of_features = [one for one in period.conditions if one not in self._own]
 
-    def rows(self, *tables: str) -> Iterator[tuple[str, pa.RecordBatch]]:
-        """Signed, and all as of one moment."""
-        records = self._open(self._period.first, self._period.last + 1)
-        matches = self._matches()
-        for table in tables:
-            for rows in records.tables(table):
-                if rows := meeting(self._period.conditions, rows) if table == PREDICTIONS else matches(rows):
-                    yield table, rows
+    def rows(self, spans: Iterable[tuple[Micros, Micros]], *tables: str) -> Iterator[tuple[str, pa.RecordBatch]]:
+        """Signed, and those of each span as of one moment. The predictions are looked up once for all the spans."""
+        matches = None
+        for start, stop in spans:
+            records = self._open(max(start, self._period.first), min(stop, self._period.last + 1))
+            matches = matches or self._matches()
+            for table in tables:
+                for rows in records.tables(table):
+                    if rows := meeting(self._period.conditions, rows) if table == PREDICTIONS else matches(rows):
+                        yield table, rows
 
     def standing_pairs(
         self, wanted_from: Callable[[], Micros] = lambda: NEVER, most_bytes: float = math.inf

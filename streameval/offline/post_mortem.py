@@ -82,7 +82,7 @@ def _around(period: Period, extent: tuple[Micros, Micros]) -> Period:
 
 
 def _step_for(shown: Period, pairs: int, length: Micros) -> Micros:
-    """Long enough that a point is more than noise, unless the period would then have under six."""
+    """Long enough that a point is more than noise, unless the period would then have too few."""
     steady = min(length * _PAIRS_A_POINT / max(pairs, 1), length / 24)
     least = max((shown.last - shown.first) / _MOST_POINTS, steady)
     return next((step for step in _STEPS if step >= least), math.ceil(least / _STEPS[-1]) * _STEPS[-1])

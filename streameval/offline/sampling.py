@@ -46,8 +46,7 @@ class Stretches(NamedTuple):
         return cls(records, [(start, stop) for start, stop in cut if start < stop], share)
 
     def rows(self, conditions: tuple[Condition, ...], slices: Collection[str]) -> Iterator[tuple[str, pa.RecordBatch]]:
-        for start, stop in self.spans:
-            yield from Selection(self.records, Period(start, stop - 1, conditions), slices).rows(*_TABLES)
+        return Selection(self.records, Period(conditions=conditions), slices).rows(self.spans, *_TABLES)
 
     def caveats(self, subject: str) -> list[str]:
         share = f"{100 * self.share:.2g}%"

@@ -1,8 +1,9 @@
 // Asking /api/v1/ for all that one view needs.
 
-import { historySpan } from "./cards/history.js";
+import { historySpan, steadyStep } from "./cards/history.js";
 import { consult, whyUnanswered } from "./ledger.js";
 import { queryOf, sliceIn } from "./place.js";
+import { medianOf } from "./series.js";
 import { View, openFindings } from "./view.js";
 import { isoOf, lengthOf, secondsOf } from "./words.js";
 
@@ -28,6 +29,21 @@ function timelineQuery(live) {
   return { metric: [...new Set(["window_pairs", "window_predictions", ...headline.map(({ name }) => name)])].join() };
 }
 
+async function getSteadyHistory(view, own) {
+  const [path, query] = [`${pathOf(view.monitor.monitor)}/history`, { ...historySpan(view), ...own }];
+  const { history } = await get(path, query);
+  const pairsIn = ({ samples }) =>
+    samples.filter(({ name }) => name.endsWith("window_pairs")).map(({ value }) => value);
+  const pairsASecond = medianOf(history.map((point) => Math.max(0, ...pairsIn(point)))) / lengthOf(query.step);
+  const step = steadyStep(
+    view,
+    query.step,
+    pairsASecond,
+    secondsOf(history.at(-1)?.time) - secondsOf(history[0]?.time),
+  );
+  return { step, ...(step === query.step ? { history } : await get(path, { ...query, step })) };
+}
+
 let keptHistory = {};
 
 /** History is large and only its last step moves, so it is asked for once in a minute of stream time. */
@@ -38,10 +54,9 @@ async function getHistory(live) {
   const { from, to, span } = live.place;
   const key = queryOf({ monitor, from, to, span, ...own, minute: time?.slice(0, "2026-03-01T10:00".length) });
   if (keptHistory.key !== key) {
-    const query = { ...historySpan(new View(live.monitor, live.place, live.now, live)), ...own };
-    const refused = (error) => (error.status ? { historyNotes: [error.message] } : Promise.reject(error));
-    const answer = await get(`${pathOf(monitor)}/history`, query).catch(refused);
-    keptHistory = { key, answer: { step: query.step, ...answer } };
+    const refused = (error) => (error.status ? { step: "1h", historyNotes: [error.message] } : Promise.reject(error));
+    const answer = await getSteadyHistory(new View(live.monitor, live.place, live.now, live), own).catch(refused);
+    keptHistory = { key, answer };
   }
   return keptHistory.answer;
 }
@@ -95,16 +110,23 @@ function questionsOf(awaited) {
   const { from, to, where, span } = place;
   const query = period ? { from, to, where } : { from: startOfWindow(live), where };
   const isFinal = period?.to < now - SECONDS_TO_SETTLE && !lengthOf(to) && !lengthOf(from ?? "");
+  const ask = (name, own) => (signal) => get(`${pathOf(monitor.monitor)}/${name}`, own, signal);
+  const askHistory = async (signal, { models, time }) => {
+    const [asked, pairs] = [historySpan(awaited), Math.max(0, ...models.map((one) => one.pairs))];
+    const pairsASecond = pairs / Math.max(secondsOf(time) - (period?.from ?? secondsOf(query.from ?? asked.from)), 1);
+    const step = steadyStep(awaited, asked.step, pairsASecond, secondsOf(asked.to ?? now) - secondsOf(asked.from));
+    return { step, ...(await ask("history", { ...asked, step, where })(signal)) };
+  };
   const question = (name, own, keys = {}) => ({
     name,
     isFinal: isFinal && name !== "history",
     key: queryOf({ name, monitor: monitor.monitor, from, to, where, window: period ? null : live.window, ...keys }),
-    ask: async (signal) => ({ step: own.step, ...(await get(`${pathOf(monitor.monitor)}/${name}`, own, signal)) }),
+    ask: own,
   });
   return [
-    question("period", { ...query, baseline: true }),
-    !timelineQuery(live) && question("history", { ...historySpan(awaited), where }, { span }),
-    monitor.can_explain && question("explain", query),
+    question("period", ask("period", { ...query, baseline: true })),
+    !timelineQuery(live) && question("history", askHistory, { span }),
+    monitor.can_explain && question("explain", ask("explain", query)),
   ].filter(Boolean);
 }
 
@@ -121,8 +143,8 @@ export function chosenView(live, onAnswer) {
   const blank = { ...live.monitor, models, samples: [], intervals: [], comparisons: [], warnings: [], isAwaited: true };
   const awaited = new View(blank, live.place, live.now, live);
   const { period, history, explain } = consult(questionsOf(awaited), onAnswer);
-  const { findings, step } = live.monitor;
-  const figures = period.answer ? { ...live.monitor, ...period.answer, findings, step } : { ...blank, ledger: period };
+  const { findings } = live.monitor;
+  const figures = period.answer ? { ...live.monitor, ...period.answer, findings } : { ...blank, ledger: period };
   if (history) {
     const { answer } = history;
     Object.assign(figures, { history: answer?.history ?? [], step: answer?.step ?? historySpan(awaited).step });

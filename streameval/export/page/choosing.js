@@ -40,7 +40,7 @@ function periodPicker(view) {
   return html`
     <form key=${key} class=${view.period ? "choices set" : "choices"} aria-label="Period" onSubmit=${submitted(show)}>
       <span>Period</span>
-      ${input("from", "From", from)}${input("to", "To", to)}
+      ${input("from", "From", from)}<span>to</span>${input("to", "To", to)}
       <button>Show</button>
     </form>
   `;

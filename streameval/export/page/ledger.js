@@ -29,8 +29,8 @@ async function run(key, ask, isFinal, onAnswer) {
 }
 
 /**
- * What is known of each question so far: its `answer`, an `error`, or neither. They are asked in their order, and none
- * after one that has no answer. One that is no longer wanted is given up, which ends its process.
+ * What is known of each question so far: its `answer`, an `error`, or neither. The others wait for the first, and are
+ * given its answer. One that is no longer wanted is given up, which ends its process.
  */
 export function consult(questions, onAnswer) {
   if (running && !questions.some(({ key }) => key === running.key)) {
@@ -42,7 +42,7 @@ export function consult(questions, onAnswer) {
   const due =
     askable.find(({ key }) => !kept.has(key)) ??
     askable.find(({ key }) => !document.hidden && kept.get(key).until <= Date.now());
-  if (due && !running) run(due.key, due.ask, due.isFinal, onAnswer);
+  if (due && !running) run(due.key, (signal) => due.ask(signal, kept.get(first.key)?.answer), due.isFinal, onAnswer);
   return Object.fromEntries(questions.map(({ name, key }) => [name, kept.get(key) ?? {}]));
 }
 

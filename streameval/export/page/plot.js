@@ -54,7 +54,7 @@ function options(latest, setBox) {
     cursor: { show: false },
     legend: { show: false },
     select: { show: false },
-    padding: [8, 14, 0, 0],
+    padding: [8, 19, 0, 0],
     scales: {
       x: { time: Boolean(isTime), range: () => latest.current.xRange },
       y: { range: () => latest.current.yRange },

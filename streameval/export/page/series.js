@@ -5,6 +5,8 @@ import { isKnown, lengthOf, secondsOf } from "./words.js";
 
 export const VOLUME = { name: "window_predictions", labels: {} };
 
+export const medianOf = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1] ?? 0;
+
 function chartOf(steps, lines) {
   const drawn = lines.filter(({ values }) => values.some(isKnown));
   return drawn.length > 0 ? { steps, lines: drawn } : null;

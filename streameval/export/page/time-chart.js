@@ -4,6 +4,7 @@ import { html, useRef, useState } from "./libraries.js";
 import { modelOf } from "./parts.js";
 import { go } from "./place.js";
 import { Plot, along, leastBy, pointerIn } from "./plot.js";
+import { medianOf } from "./series.js";
 import { clockOf, counted, dayOf, figure, isKnown, isSameDay, isoOf, secondsOf, spanOf, timeOf } from "./words.js";
 
 const LEAST_DRAG_PIXELS = 6;
@@ -18,9 +19,9 @@ function rangeOf(values) {
   return [low >= 0 ? Math.max(top - range, 0) : top - range, top];
 }
 
-/** Without the steps that have far fewer pairs than others, whose noise would hide the rest. They are drawn pale. */
+/** Without the steps that have far fewer pairs than most, which are drawn pale since they are largely noise. */
 function steadyValues({ values, pairs = [] }) {
-  const least = Math.min(FEW_PAIRS, pairs.reduce((most, n) => Math.max(most, n ?? 0), 0) / 20);
+  const least = Math.min(FEW_PAIRS, medianOf(pairs.filter(isKnown)) / 5);
   return values.map((value, at) => ((pairs[at] ?? least) < least ? null : value));
 }
 
@@ -117,8 +118,7 @@ export function TimeChart({ view, title, steps, lines, baseline, findings = [], 
   const xRange = [steps[0].from, Math.max(steps.at(-1).to, steps[0].from + 1)];
   const pale = lines.map(({ model, values }) => ({ values, colour: view.colour(model), isPale: true }));
   const steady = lines.map((one) => ({ values: steadyValues(one), colour: view.colour(one.model) }));
-  const scaling = steady.some(({ values }) => values.some(isKnown)) ? steady : pale;
-  const yRange = rangeOf([...scaling.flatMap(({ values }) => values), baseline].filter(isKnown));
+  const yRange = rangeOf([...lines.flatMap(({ values }) => values), baseline].filter(isKnown));
   const { handlers, at, choosing } = useReading(view, steps, xRange);
   const reading = at !== null && readout(view, { steps, lines, baseline, findings, format }, at);
   const bands = findings.filter((one) => overlaps(one, { from: xRange[0], to: xRange[1] }));

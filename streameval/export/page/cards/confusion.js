@@ -7,6 +7,7 @@ import { count, isKnown, percent } from "../words.js";
 export const MOST_CLASSES_IN_MATRIX = 12;
 export const BACKGROUND = "__background__";
 const MOST_MISTAKES = 100;
+const LEAST_CHANGE_SHOWN = 0.02;
 const LONGEST_COLUMN_NAME = 10;
 
 export const className = (name) => nameOf(name === BACKGROUND ? "(none)" : name);
@@ -65,12 +66,12 @@ function matrixOf(view, key) {
   const isNumbered = classes.some((name) => name !== BACKGROUND && name.length > LONGEST_COLUMN_NAME);
   const cell = (n, actual, predicted) => {
     const [share, earlier] = [now, before].map((one) => one.share({ actual, predicted }));
-    const moved =
-      isKnown(earlier) &&
-      (share || earlier) > 0 &&
-      html`<small class="under">${percent(earlier)} → ${percent(share)}</small>`;
+    const title = isKnown(earlier) ? `${percent(earlier)} → ${percent(share)}` : undefined;
+    const isShown = title && (classes.length <= 2 || Math.abs(share - earlier) >= LEAST_CHANGE_SHOWN);
+    const moved = isShown && html`<small class="under">${title}</small>`;
     const style = { "--share": Math.sqrt(share ?? 0) };
-    return html`<td class=${predicted === actual ? "right" : "wrong"} style=${style}>${count(n)}${moved}</td>`;
+    const kind = predicted === actual ? "right" : "wrong";
+    return html`<td class=${kind} style=${style} title=${title}>${count(n)}${moved}</td>`;
   };
   const hasLinks = "class_curves" in view.detailOf(view.model);
   const rows = classes.map(

@@ -8,6 +8,8 @@ import { capitalised, count, figure, fullTitleOf, isoOf, lengthOf, secondsOf } f
 
 const DAY = 86400;
 const SPANS = new Map(Object.entries({ "6h": "5m", "1d": "5m", "7d": "1h", "30d": "1h", "90d": "6h" }));
+const LONGER_STEPS = ["15m", "1h", "3h", "6h", "12h", "1d"];
+const PAIRS_A_STEP = 200;
 const AROUND = "around";
 /** Each with the longest span that it is used for, and the age to which the daemon keeps it. */
 const STEPS = [
@@ -36,6 +38,18 @@ export function historySpan(view) {
   const [step] = STEPS.find(([one, longest, age]) => 4 * margin(one) <= longest && now - from + 2 * margin(one) <= age);
   const end = to + margin(step);
   return { step, from: isoOf(Math.max(from - 2 * margin(step), 0)), to: end < now ? isoOf(end) : null };
+}
+
+/**
+ * That step, or a longer one if it would hold so few pairs that noise hid the figure's course. The period keeps at least
+ * a few steps. Without one, the `seconds` on show keep some dozens.
+ */
+export function steadyStep(view, step, pairsASecond, seconds) {
+  const { from, to = view.now } = view.period ?? {};
+  const longest = Math.min(from ? (to - from) / 4 : Infinity, seconds / 24);
+  const longer = LONGER_STEPS.filter((one) => lengthOf(one) > lengthOf(step) && lengthOf(one) <= longest);
+  const allowed = view.monitor.has_labels ? [step, ...longer] : [step];
+  return allowed.find((one) => lengthOf(one) * pairsASecond >= PAIRS_A_STEP) ?? allowed.at(-1);
 }
 
 export function historyChart(view, shown) {
