@@ -194,6 +194,9 @@ def test_a_point_of_the_history_is_of_its_own_step_and_a_gap_has_none(site, visi
     ]
     page.get_by_role("link", name="1d", exact=True).click()
     expect(chart).to_have_attribute("aria-valuemax", "0")
+    served.send(cells(5, 0, 5, 10), minutes_later=4 * 24 * 60)
+    page.get_by_role("link", name="7d", exact=True).click()
+    expect(page.locator("#history h2")).to_contain_text("each point is of 6h alone")  # since the stream is so thin
 
 
 def test_the_latest_figure_stands_beside_a_summary_that_is_old(site, visit):
