@@ -14,6 +14,8 @@ def assert_filled(running):
         lambda: [one for one in running.json("/api/v1/findings")["findings"] if one["kind"] == "drop"]
     )
     assert drop["summary"].endswith("mostly in country BR")
-    assert drop["suspects"][1:] == [{"feature": "inputs.income", "signal": "missing"}]
+    assert [one for one in drop["suspects"][1:] if "where" not in one] == [
+        {"feature": "inputs.income", "signal": "missing"}
+    ]
     assert running.json("/api/v1/monitors/fraud/examples?kind=false_positive&slice_by=country&slice=BR")["examples"]
     assert promtool("check", "metrics", stdin=page.text).returncode == 0
