@@ -4,7 +4,8 @@ A sample is a table. Beside the ledger's columns of slices and features, it has 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -26,6 +27,9 @@ from streameval.stats.losses import Losses, LossMetric
 from streameval.store.formats import CATEGORY_PREFIX, NUMBER_PREFIX, SLICE_PREFIX
 from streameval.timeline.baseline import Span
 
+ReadPredictions = Callable[[], Iterator[pa.RecordBatch]]
+"""All of them, as rows of a ledger."""
+
 _READ_FOR_EACH_KEPT = 4
 _OWN_COLUMNS = 20
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -40,33 +44,51 @@ class Explained(Protocol):
 
 
 class Sampler:
-    def __init__(self, config: MonitorConfig, task: Explained, records: OpenRecords) -> None:
-        self._config, self._task, self._records = config, task, records
+    def __init__(
+        self, config: MonitorConfig, task: Explained, records: OpenRecords, predictions: ReadPredictions | None = None
+    ) -> None:
+        """The features are those of the `predictions`, if the ledger does not hold them."""
+        self._config, self._task, self._records, self._predictions = config, task, records, predictions
         self._codec = Codec(task.layouts, config.slices, config.has_weights)
-        self._features = [FeaturePath(text) for text in config.features]
+        self._features, self.is_feature = [FeaturePath(text) for text in config.features], cache(self._is_feature)
         self._feature_count: int | None = None
         self.metrics: list[LossMetric] = []
         """The task's, once a pair has been read."""
 
     def rows_with(self, values: int) -> int:
         """How many rows of a sample hold that many values."""
-        if self._feature_count is None:
+        if self._feature_count is None and self._predictions:
+            self._feature_count = sum(map(self.is_feature, next(self._predictions()).column_names))
+        elif self._feature_count is None:
             columns = self._records(NEVER, math.inf).latest_columns(PREDICTIONS) if self._features else ()
-            self._feature_count = sum(map(self._is_feature, columns))
+            self._feature_count = sum(map(self.is_feature, columns))
         return values // (_OWN_COLUMNS + len(self._config.slices) + self._feature_count)
 
-    def sample(self, spans: Sequence[Span], most: int, conditions: tuple[Condition, ...] = ()) -> pa.Table | None:
-        """Of too many pairs it reads only some strips of time."""
+    def pairs(self, spans: Sequence[Span], most: int, conditions: tuple[Condition, ...] = ()) -> pa.Table | None:
+        """Still without features. Of too many pairs it reads only some strips of time."""
         if not spans:
             return None
-        most_read = max(most * _READ_FOR_EACH_KEPT, MOST_ROWS_A_GROUP)
         records = self._records(min(start for start, _ in spans), max(stop for _, stop in spans))
-        strips, share = _strips(records, spans, most_read)
+        strips, share = _strips(records, spans, _most_read(most))
         selections = (
             Selection(self._records, Period(start, stop - 1, conditions), self._config.slices) for start, stop in strips
         )
-        pairs = thinned((self._of_pairs(rows, share) for one in selections for rows in one.standing_pairs()), most)
-        return self._with_features(pairs, most_read) if pairs and self._features else pairs
+        return thinned((self._of_pairs(rows, share) for one in selections for rows in one.standing_pairs()), most)
+
+    def with_features(self, *samples: pa.Table | None) -> list[pa.Table | None]:
+        if not self._features:
+            return list(samples)
+        lookups = {at: _Lookup(one, self.is_feature) for at, one in enumerate(samples) if one}
+        for rows in self._predictions() if self._predictions else ():
+            for lookup in lookups.values():
+                lookup.add(rows)
+        for at, lookup in () if self._predictions else lookups.items():
+            for rows in self._stored_predictions(samples[at]):
+                lookup.add(rows)
+        found = [lookups[at].sample() if at in lookups else None for at in range(len(samples))]
+        counts = (sum(map(self.is_feature, one.column_names)) for one in found if one)
+        self._feature_count = max(counts, default=self._feature_count)
+        return found
 
     def _of_pairs(self, rows: pa.RecordBatch, share_read: float) -> pa.Table:
         pairs, keys = self._codec.batch(PAIRS, rows), prediction_keys(rows, "prediction_time")
@@ -94,30 +116,46 @@ class Sampler:
         name = column.partition(":")[2]
         return column.startswith((NUMBER_PREFIX, CATEGORY_PREFIX)) and any(one.covers(name) for one in self._features)
 
-    def _with_features(self, pairs: pa.Table, most_read: int) -> pa.Table | None:
-        """Only the pairs whose predictions are found."""
-        keys, times = pairs["key"].to_numpy(), pairs["predicted_at"].to_numpy()
-        order, is_found = np.argsort(keys), np.zeros(len(keys), bool)
-        keys, records = keys[order], self._records(times.min(), times.max() + 1)
-        places, features = [], []
-        for start, stop in _fullest_spans(records, times, most_read):
-            for rows in records.between(start, stop).tables(PREDICTIONS, self._is_needed):
-                own = prediction_keys(rows, "time")
-                at = keys.searchsorted(own).clip(max=len(keys) - 1)
-                hits = np.flatnonzero((keys[at] == own) & (rows["sign"].to_numpy() > 0) & ~is_found[at])
-                if len(hits):
-                    is_found[at[hits]] = True
-                    places.append(order[at[hits]])
-                    names = filter(self._is_feature, rows.column_names)
-                    features.append(pa.table({"_": hits} | {name: _compact(rows[name], hits) for name in names}))
-        if not places:
-            return None
-        pairs, found = pairs.take(np.concatenate(places)), joined(features)
-        self._feature_count = found.num_columns - 1
-        return pa.table([*pairs.columns, *found.columns[1:]], [*pairs.column_names, *found.column_names[1:]])
+    def _stored_predictions(self, pairs: pa.Table) -> Iterator[pa.RecordBatch]:
+        times = pairs["predicted_at"].to_numpy()
+        records = self._records(times.min(), times.max() + 1)
+        for start, stop in _fullest_spans(records, times, max(_most_read(len(pairs)), 2 * MOST_ROWS_A_GROUP)):
+            yield from records.between(start, stop).tables(PREDICTIONS, self._is_needed)
 
     def _is_needed(self, column: str) -> bool:
-        return column in ("id", "time", MODEL, "sign") or self._is_feature(column)
+        return column in ("id", "time", MODEL, "sign") or self.is_feature(column)
+
+
+class _Lookup:
+    """Gathers the features of a sample's pairs from the predictions that it is shown."""
+
+    def __init__(self, pairs: pa.Table, is_feature: Callable[[str], bool]) -> None:
+        self._pairs, self._is_feature, keys = pairs, is_feature, pairs["key"].to_numpy()
+        self._order = np.argsort(keys)
+        self._keys, self._is_found = keys[self._order], np.zeros(len(keys), bool)
+        self._found: list[pa.Table] = []
+
+    def add(self, rows: pa.RecordBatch) -> None:
+        keys = prediction_keys(rows, "time")
+        at = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
+        hits = np.flatnonzero((self._keys[at] == keys) & (rows["sign"].to_numpy() > 0) & ~self._is_found[at])
+        hits = np.sort(hits[np.unique(at[hits], return_index=True)[1]])  # a file may repeat a row
+        if len(hits):
+            self._is_found[at[hits]] = True
+            features = {name: _compact(rows[name], hits) for name in filter(self._is_feature, rows.column_names)}
+            self._found.append(pa.table({"place": self._order[at[hits]]} | features))
+
+    def sample(self) -> pa.Table | None:
+        """Only the pairs whose predictions were found."""
+        if not self._found:
+            return None
+        found = joined(self._found)
+        pairs = self._pairs.take(found["place"])
+        return pa.table([*pairs.columns, *found.columns[1:]], [*pairs.column_names, *found.column_names[1:]])
+
+
+def _most_read(kept: int) -> int:
+    return max(kept * _READ_FOR_EACH_KEPT, MOST_ROWS_A_GROUP)
 
 
 def joined(samples: Sequence[pa.Table]) -> pa.Table:

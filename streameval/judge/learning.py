@@ -68,7 +68,7 @@ def _bars_from(days: Array, caution: float) -> Array:
     spreads = upper - middle
     # So few days often understate a horizon's spread, and its neighbours then know better.
     padded = np.hstack((spreads[:, :1], spreads, spreads[:, -1:]))
-    spreads = np.maximum(spreads, (padded[:, :-2] + spreads + padded[:, 2:]) / 3)
+    spreads = np.maximum(spreads, np.median([padded[:, :-2], spreads, padded[:, 2:]], axis=0))
     bars: Array = middle + caution * (1 + 7 / len(days)) * np.maximum(spreads, _LEAST_SPREAD)
     return np.maximum(bars, LEAST_BAR)
 

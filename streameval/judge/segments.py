@@ -8,6 +8,7 @@ from itertools import pairwise
 import pyarrow as pa
 from msgspec import structs
 
+from streameval.core.arrays import Array
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import StateError, Unavailable
 from streameval.core.findings import Finding, Suspect
@@ -33,7 +34,7 @@ _PERIODS = (DAY, 3 * DAY)
 _LEAST_BASELINE: Micros = 3 * DAY
 _VALUES_A_PIECE, _MOST_PAIRS_A_PIECE = 1_000_000, 40_000
 _OLDER_PIECES_ARE_SMALLER = 10
-_BASELINE_TIMES_THE_PERIOD, _LEAST_BASELINE_PAIRS = 4, 20_000
+_BASELINE_TIMES_THE_PERIOD, _LEAST_BASELINE_PAIRS = 3, 25_000
 _FALSE_SHARES = {"high": 0.004, "normal": 0.001, "low": 0.00001}
 _LEAST_OF_A_SEGMENT = 0.05
 _MOSTLY = 0.5
@@ -91,40 +92,35 @@ class Segments:
         )
 
     def _scan(self, length: Micros) -> None:
-        start, is_open = self._time - length, {one.subject.model for one in self._cases() if one.finding.end is None}
-        if not is_open and start - self._since < _LEAST_BASELINE:
-            return
-        now = self._sample([(start, self._time)])
+        for case in (one for one in self._cases() if one.finding.end is None):
+            self._follow(case, length)
+        start = self._time - length
+        now = self._sample([(start, self._time)]) if start - self._since >= _LEAST_BASELINE else None
         models = models_in(now) if now else []
-        for case in self._cases():
-            if case.subject.model not in models and length == _PERIODS[-1]:
-                self._book.close(case.subject, self._time)
         for model in models:
-            assert now
             # While the whole model has a drop, its segments are that finding's suspects.
             drops = [one for one in self._faults(model, "drop") if one[1] > start]
             own = self._sample(baseline_of(self._time, drops, start)) if drops else now
             if own and model in models_in(own) and (before := self._baseline(model, start, len(own))):
-                pairs = ModelPairs(model, self._sampler.metrics, own, before)
-                self._follow(model, pairs, length)
-                self._open_new(model, pairs, length, len(models))
-            elif model in is_open:
-                self._follow(model, ModelPairs(model, self._sampler.metrics, now, None), length)
+                self._open_new(model, ModelPairs(model, self._sampler.metrics, own, before), length, len(models))
 
-    def _follow(self, model: str, pairs: ModelPairs, length: Micros) -> None:
+    def _follow(self, case: Case, length: Micros) -> None:
         """A finding closes when most of its fall has gone, or its segment has."""
-        for case in (one for one in self._cases() if one.subject.model == model and one.finding.end is None):
-            finding = case.finding
+        finding, model, since_onset = case.finding, case.subject.model, -(-case.onset * TICK // _EVERY) * _EVERY
+        now, latest = self._sample([(max(self._time - length, since_onset), self._time)]), None
+        if now and model in models_in(now):
+            pairs = ModelPairs(model, [one for one in self._sampler.metrics if one.name == finding.metric], now, None)
             measure = pairs.measures[finding.metric]
             latest = measure.loss_now(pairs.fields.meeting(_where_of(finding)))
-            if latest.pairs < LEAST_PAIRS:
-                is_over = length == _PERIODS[-1] and latest.pairs < LEAST_PAIRS / 2
-            else:
-                case.finding = structs.replace(finding, latest=measure.metric.figure(float(latest.loss)))
-                halfway = measure.metric.loss(((finding.before or 0) + (finding.now or 0)) / 2)
-                is_over = latest.loss + 2 * math.sqrt(latest.variance / latest.pairs) < halfway
-            if is_over:
-                self._book.close(case.subject, self._time)
+        if latest is None or latest.pairs < LEAST_PAIRS:
+            is_whole = self._time - since_onset >= length == _PERIODS[-1]
+            is_over = is_whole and (latest is None or bool(latest.pairs < LEAST_PAIRS / 2))
+        else:
+            case.finding = structs.replace(finding, latest=measure.metric.figure(float(latest.loss)))
+            halfway = measure.metric.loss(((finding.before or 0) + (finding.now or 0)) / 2)
+            is_over = bool(latest.loss + 2 * math.sqrt(latest.variance / latest.pairs) < halfway)
+        if is_over:
+            self._book.close(case.subject, self._time)
 
     def _open_new(self, model: str, pairs: ModelPairs, length: Micros, models: int) -> None:
         alerts = self._config.alerts_of(model)
@@ -132,7 +128,9 @@ class Segments:
         lately = [one for one in self._cases() if (one.finding.end or math.inf) > self._time - length]
         known = [_where_of(one.finding) for one in lately if one.subject.model == model]
         for segment in pairs.segments(caution, known):
-            if not self._is_a_slice(segment.where):  # the tallies judge those, and sooner
+            inside = pairs.fields.meeting(segment.where)
+            is_known = any(_is_mostly_within(pairs.fields.meeting(one), inside) for one in known)
+            if not is_known and not self._is_a_slice(segment.where):  # the tallies judge those, and sooner
                 self._book.open(self._case_of(segment, length))
 
     def _is_a_slice(self, where: Where) -> bool:
@@ -173,7 +171,8 @@ class Segments:
         faults = self._faults(model, "drop", "slice_drop")
         pieces = self._pieces_of(baseline_of(start, faults, self._since), is_small=True)
         most = max(_BASELINE_TIMES_THE_PERIOD * pairs_now, _LEAST_BASELINE_PAIRS)
-        return thinned([joined(pieces)], most) if pieces else None
+        every = sum(map(len, pieces)) // most | 1  # odd, so that each time of day is among them
+        return joined(pieces[::-every]) if pieces else None
 
     def _sample(self, spans: Sequence[Span]) -> pa.Table | None:
         pieces = self._pieces_of(spans, is_small=False)
@@ -193,9 +192,16 @@ class Segments:
             most = min(self._sampler.rows_with(_VALUES_A_PIECE), _MOST_PAIRS_A_PIECE)
             most //= _OLDER_PIECES_ARE_SMALLER if is_small else 1
             large = self._pieces.get((span, False)) if is_small else None
-            self._pieces[key] = thinned([large], most) if large else self._sampler.sample([span], most)
+            (self._pieces[key],) = (
+                [thinned([large], most)] if large else self._sampler.with_features(self._sampler.pairs([span], most))
+            )
         self._used_at[key] = self._time
         return self._pieces[key]
+
+
+def _is_mostly_within(known: Array, found: Array) -> bool:
+    """Then the find is only a better cut of it, unless it is far larger."""
+    return bool((known & found).sum() > max(known.sum() / 2, found.sum() / 4))
 
 
 def _where_of(finding: Finding) -> Where:
