@@ -70,6 +70,12 @@ def written(folder, *arguments):
     return path
 
 
+def without_segments(page):
+    """Saves a process for each choice, in a test that does not read them."""
+    page.route("**/explain?*", lambda route: route.abort())
+    return page
+
+
 def refresh(page):
     """Saves waiting for the page's own timer."""
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")

@@ -21,6 +21,7 @@ from tests.export.browsing import (
     readings,
     refresh,
     surface,
+    without_segments,
     written,
 )
 from tests.export.sites import MONITOR, START, Site, cells, play_incident
@@ -35,7 +36,7 @@ def incident(tmp_path_factory):
 
 
 def test_the_banner_says_what_fell_since_when_and_names_the_slice_and_the_feature(incident, visit):
-    page = visit(incident, viewport=PHONE)
+    page = without_segments(visit(incident, viewport=PHONE))
     drop = page.locator(".finding.critical", has_text="Recall")
     expect(drop).to_contain_text(
         re.compile(r"Recall of v1 has fallen from 0\.9 to 0\.\d+ .*Since 00:25 .*opened 00:30")
@@ -96,7 +97,7 @@ def test_a_finding_leads_to_its_period_its_segments_and_their_mistakes(incident,
 
 
 def test_a_period_is_chosen_by_dragging_by_keys_or_by_the_picker(incident, visit):
-    page = visit(incident, timezone_id="Europe/Berlin")
+    page = without_segments(visit(incident, timezone_id="Europe/Berlin"))
     chart = surface(page, "#history")
     band, box = page.locator("#history .band.critical").first.bounding_box(), chart.bounding_box()
     assert (band["x"] - box["x"]) / box["width"] == pytest.approx(26 / 29, abs=0.005), "it is marked from its onset"
@@ -125,7 +126,7 @@ def test_a_period_is_chosen_by_dragging_by_keys_or_by_the_picker(incident, visit
 
 
 def test_a_finger_reads_a_slices_own_history_and_chooses_from_it(incident, visit):
-    page = visit(incident, {"slice_by": "country", "slice": "BR"}, viewport=PHONE, has_touch=True)
+    page = without_segments(visit(incident, {"slice_by": "country", "slice": "BR"}, viewport=PHONE, has_touch=True))
     expect(readings(page, "recall")).to_have_text(["0.0250"])
     chart = surface(page, "#history")
     page.touchscreen.tap(*point_at(chart, 0.5 / 29))
@@ -140,7 +141,7 @@ def test_a_finger_reads_a_slices_own_history_and_chooses_from_it(incident, visit
 
 
 def test_a_typed_segment_has_its_own_figures_and_history_and_a_wrong_one_is_refused(incident, visit):
-    page = visit(incident, {"from": ONSET, "where": ["country=DE", "devise=phone"]})
+    page = without_segments(visit(incident, {"from": ONSET, "where": ["country=DE", "devise=phone"]}))
     expect(page.locator("#choices .finding")).to_contain_text(re.compile("refused this choice.*did you mean `device`"))
     expect(readings(page, "recall")).to_have_text(["–"])
     page.get_by_label("Condition").fill("income<30")
@@ -157,7 +158,7 @@ def test_a_typed_segment_has_its_own_figures_and_history_and_a_wrong_one_is_refu
 def test_a_busy_ledger_is_asked_again_and_one_that_fails_says_why(incident, visit, monkeypatch):
     with monkeypatch.context() as busy:
         busy.setattr(route, "MOST_AT_ONCE", 0)
-        page = visit(incident, {"from": ONSET})
+        page = without_segments(visit(incident, {"from": ONSET}))
         expect(page.locator("#choices .finding")).to_contain_text("The ledger is busy")
         page.clock.install()
     page.clock.fast_forward(5000)

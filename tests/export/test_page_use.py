@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.export.browsing import PHONE, chosen, fits, place_of, readings, refresh, written
+from tests.export.browsing import PHONE, chosen, fits, place_of, readings, refresh, without_segments, written
 from tests.export.sites import MONITOR, cells
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;</svg></script><script>alert(2)</script><!--#?%"
@@ -96,7 +96,7 @@ def test_users_text_stays_text_on_the_page_and_in_a_report(site, visit, classes,
     served = site(task="multiclass", folder=tmp_path, **keys)
     guesses = [{"model": model, "country": country, "scores": {name: 0.9}} for name in names]
     served.send([(guess, names[0]) for guess in guesses] * 20, is_judged=True)
-    page = visit(served.checkpoint(), viewport=PHONE)
+    page = without_segments(visit(served.checkpoint(), viewport=PHONE))
     if classes == 3:
         page.locator("#slices a").click()
         expect(page.locator(".chip")).to_have_text(f"country={country}")
