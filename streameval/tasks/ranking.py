@@ -155,7 +155,7 @@ class RankedLists(Task[RankingConfig]):
         if field == "relevant":  # one item alone is a click
             values = [one if isinstance(one, list | dict) else [one] for one in values]
         elif not set(map(type, values)) <= {list}:
-            raise Rejection(f"should be a list of items, but is {kind_of(values[0])}", field)
+            values = [one if isinstance(one, list) else self._by_score(one) for one in values]
         sizes = np.fromiter(map(len, values), np.int64, len(values))
         if sizes.max() > self.config.max_items:
             raise Rejection(f"has more than max_items ({self.config.max_items})", field, "too_large")
@@ -164,6 +164,15 @@ class RankedLists(Task[RankingConfig]):
             grades = chain.from_iterable(one.values() if isinstance(one, dict) else [1.0] * len(one) for one in values)
             items = np.rec.fromarrays((items, np.clip(numbers([*grades], field), 0, _LARGEST_GRADE)), _GRADED)
         return from_bytes(items.tobytes(), starts_of(sizes) * items.itemsize)
+
+    def _by_score(self, scores: Any) -> list[str]:
+        """Ties go as in trec_eval, so the order of the keys cannot matter. A struct has null for an item it lacks."""
+        if not isinstance(scores, dict):
+            raise Rejection(f"should be a list of items, but is {kind_of(scores)}", "items")
+        scores = {item: score for item, score in scores.items() if score is not None}
+        names = (name(item, "items", self.config.max_label_length) for item in scores)
+        ranked = sorted(zip(numbers([*scores.values()], "items"), names, strict=True), reverse=True)
+        return [item for _, item in ranked]
 
     def _describe(self, pairs: Pairs) -> dict[str, Column | Array]:
         lists, lengths = _Graded(pairs, self.config.max_items), lengths_of(pairs.prediction) // _ITEM.itemsize

@@ -63,6 +63,8 @@ CASES = {
     "set `box_units: fraction`": (DETECTION, boxes("detections", 0.5), boxes("objects", 0.5)),
     "set `box_units: pixels`": (DETECTION | {"box_units": "fraction"}, boxes("detections", 50), boxes("objects", 50)),
     "`detections` look like fractions": (DETECTION, boxes("detections", 0.5), boxes("objects", 50)),
+    "`objects` look like percent": (DETECTION, boxes("detections", 300), boxes("objects", 50)),
+    "boxes look like pixels": (DETECTION | {"box_units": "percent"}, boxes("detections", 300), boxes("objects", 300)),
     "labels have ['cat'], and predictions ['a']": (DETECTION, boxes("detections", 50), boxes("objects", 50, "cat")),
 }
 

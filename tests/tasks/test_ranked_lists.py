@@ -4,6 +4,7 @@ import itertools
 import json
 
 import pytest
+import pytrec_eval
 
 from harness.daemon import streameval
 from streameval import Monitor
@@ -103,3 +104,12 @@ def test_a_reference_a_floor_and_a_champion_each_find_the_worse_model(task, metr
     assert {(one.kind, one.model, one.metric) for one in findings} == {
         (kind, "b", metric) for kind in ("drop", "past_limit", "challenger_worse")
     }
+
+
+def test_a_mapping_from_item_to_score_is_ranked_as_trec_eval_ranks_it():
+    run, relevant = {"a": 0.1, "d": 2, "b": 0.5, "c": 0.5, "e": -1.5}, {"b": 2, "a": 1}
+    expected = pytrec_eval.RelevanceEvaluator({"q": relevant}, {"ndcg_cut.4"}).evaluate({"q": run})["q"]["ndcg_cut_4"]
+    monitor = Monitor("ranking", k=[4])
+    monitor.add_predictions([{"id": "q", "items": run | {"absent": None}}])
+    monitor.add_labels([{"id": "q", "relevant": relevant}])
+    assert monitor.value("ndcg") == pytest.approx(expected)

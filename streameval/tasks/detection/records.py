@@ -15,6 +15,7 @@ from streameval.core.config import Positive
 from streameval.core.errors import Rejection
 from streameval.tasks.class_codes import CLASS_BITS, Classes
 from streameval.tasks.classes.many import check_classes
+from streameval.tasks.detection.units import note_sizes
 from streameval.tasks.scoring import ThresholdConfig
 
 DETECTION = np.dtype([("code", "<i2"), ("score", "<f8"), ("box", "<f8", 4)])
@@ -23,15 +24,13 @@ CROWD, DIFFICULT = 1, 2
 _FLAG_WORDS = dict.fromkeys(("", "0", "0.0", "false", "no"), False) | dict.fromkeys(("1", "1.0", "true", "yes"), True)
 
 _LARGEST_COORDINATE = 1e9
-_LARGEST_FRACTION = 1.5
-"""A box may reach past the edge of its image."""
 
 
 class DetectionConfig(ThresholdConfig, kw_only=True):
     box_format: Literal["xywh", "xyxy", "cxcywh"]
     protocol: Literal["coco", "voc", "voc2007"] = "coco"
     iou_threshold: Annotated[float, Meta(gt=0, le=1)] = 0.5
-    box_units: Literal["pixels", "fraction"] = "pixels"
+    box_units: Literal["pixels", "fraction", "percent"] = "pixels"
     max_detections: Positive = 100
     max_boxes: Positive = 2500
     classes: list[str] = []
@@ -64,7 +63,7 @@ class _Object(_Box, kw_only=True, gc=False):
 
 
 class BoxReader:
-    """In `signs` it counts, for each field, the records that have boxes and those whose boxes look like fractions."""
+    """In `signs` it counts what the boxes' units seem to be."""
 
     def __init__(self, config: DetectionConfig, classes: Classes, signs: Counter[str]) -> None:
         self._config, self._classes, self._signs = config, classes, signs
@@ -98,8 +97,7 @@ class BoxReader:
         largest = float(np.abs(boxes).max(initial=0))
         if not largest <= _LARGEST_COORDINATE:
             raise Rejection("has a box that is not finite, or is beyond ±1e9", field)
-        self._signs[field] += largest > 0
-        self._signs[f"{field} in fractions"] += 0 < largest <= _LARGEST_FRACTION
+        note_sizes(self._signs, field, largest)
         if self._config.box_format == "xyxy":
             boxes[:, 2:] -= boxes[:, :2]
         elif self._config.box_format == "cxcywh":

@@ -43,6 +43,7 @@ from streameval.tasks.detection import matching
 from streameval.tasks.detection.layouts import box_layouts
 from streameval.tasks.detection.matching import AREAS, COCO_THRESHOLDS, RECALL_DEPTHS, Matching, detail, in_parts
 from streameval.tasks.detection.records import BoxReader, DetectionConfig, best_detections
+from streameval.tasks.detection.units import unit_notices
 
 _RECALLS = {"coco": COCO_RECALLS, "voc": None, "voc2007": VOC_2007_RECALLS}
 _MOST_REMEMBERED = 128
@@ -182,18 +183,8 @@ class Detection(Task[DetectionConfig]):
         yield from many.class_notices(
             self._class_counts(summary), predicted, self._reader.listed_codes, self.classes.names, least
         )
-        units = {
-            field: "fraction" if self.signs[f"{field} in fractions"] > self.signs[field] / 2 else "pixels"
-            for field in ("detections", "objects")
-            if self.signs[field] > least // 10
-        }
-        if len(set(units.values())) > 1:
-            fractions, pixels = sorted(units, key=units.__getitem__)
-            text = f"`{fractions}` look like fractions of the image, and `{pixels}` like pixels; send both in one unit"
-            yield Notice("units", text)
-        elif other := set(units.values()) - {self.config.box_units}:
-            sign = "no box has a coordinate much above 1" if "fraction" in other else "the boxes look like pixels"
-            yield Notice("units", f"{sign}; set `box_units: {other.pop()}`")
+        hits, misses = (own.sum() for own in (self._class_counts(summary).tp, self._class_counts(summary).fn))
+        yield from unit_notices(self.signs, self.config.box_units, hits, hits + misses, least)
 
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         names, histograms, recalled = self.classes.names, self._histograms(summary), self._recalled(summary, 0)
