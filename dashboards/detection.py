@@ -5,6 +5,7 @@ from dashboards.layout import dashboard
 from dashboards.panels import bars, curve, graph, stat, table
 from dashboards.queries import SLICE, of_each_model, of_model
 from dashboards.shared import CONFUSION, DRIFT, PAIRS, VOLUME, WORST_CLASSES, model_variables, proven_drops
+from streameval.stats.box_errors import TYPES
 
 _MAP, _ALL = "mean_average_precision", 'area="all"'
 _WORKING = {"Precision": "precision", "Recall": "recall", "F1": "f1", "Mean IoU": "mean_iou"}
@@ -32,6 +33,21 @@ _trends = [
         {title: of_model(name) for title, name in _WORKING.items()},
     ),
     graph("mAP of each model", "Champion and challengers over time.", {"{{model}}": _main(of_each_model(_MAP, _ALL))}),
+]
+_by_type = of_model("box_errors", by="type")
+_errors = [
+    bars("Box errors", "By TIDE's types, at the working thresholds.", "{{type}}", _by_type, most=None),
+    graph(
+        "Box errors an image",
+        "The type that grows tells what has gone wrong.",
+        {"{{type}}": f"{_by_type} / ignoring (type) group_left () {of_model('window_pairs')}"},
+    ),
+    table(
+        "Box errors by class",
+        "A detection's class, or a missed object's. The most missed first.",
+        {name.capitalize(): of_model("class_box_errors", f'type="{name}"', by="class") for name in reversed(TYPES)},
+        highest_first=True,
+    ),
 ]
 _sizes = [
     bars("mAP by object size", "COCO's three sizes.", "{{area}}", of_model(_MAP, 'area!="all"', by="area")),
@@ -69,7 +85,7 @@ DASHBOARD = dashboard(
     {
         "Quality": [[*_now, PAIRS], _trends],
         "Findings": finding_panels(*OF_MODEL),
-        "Errors": [_sizes, [CONFUSION, *_parts], [WORST_CLASSES]],
+        "Errors": [_errors, _sizes, [CONFUSION, *_parts], [WORST_CLASSES]],
         "Change": [[proven_drops("precision", "recall"), DRIFT, VOLUME]],
     },
     finding_marks(*OF_MODEL),

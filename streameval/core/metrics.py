@@ -166,6 +166,8 @@ MEAN_AVERAGE_RECALL = _in(
 )
 MEAN_IOU = _in("mean_iou", "Mean overlap of the true positives at the working thresholds.", sliced=True)
 CLASS_BOX_AVERAGE_PRECISION = _in("class_box_average_precision", "Box AP of one class.", "class")
+BOX_ERRORS = _in("box_errors", "Wrong and missed boxes at the working thresholds, by TIDE's types.", "type")
+CLASS_BOX_ERRORS = _in("class_box_errors", "The box errors of one class.", "type", "class")
 
 _in = Group("Regression")
 MEAN_ABSOLUTE_ERROR = _in("mean_absolute_error", "Mean size of the error.", sliced=True)

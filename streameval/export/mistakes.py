@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -54,6 +55,8 @@ def _for_people(table: pa.Table, is_text: bool) -> pa.Table:
 
 
 def as_cells(column: Column) -> Column:
-    if pa.types.is_list(column.type):
+    if pa.types.is_list(column.type) and pa.types.is_struct(column.type.value_type):
+        column = pa.array([msgspec.json.encode(one) for one in column.to_pylist()], pa.string())
+    elif pa.types.is_list(column.type):
         column = pc.binary_join(column.cast(pa.list_(pa.string())), ", ")
     return pc.replace_substring_regex(column, _FORMULA, r"'\1") if column.type == pa.string() else column

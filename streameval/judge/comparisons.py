@@ -128,7 +128,8 @@ class AgainstPast:
             growth = self.like_days.growth(self.stretch.totals(spans.ends - TICKS_A_DAY, spans.ends)[tally.PAIRS])
             wander = _USUAL_WANDER * (spans.ends - spans.starts) / TICKS_A_DAY
             is_excused |= readings.z < bars * np.sqrt((1 + wander * growth) / (1 + wander))
-        if self.subject.watch == QUALITY and (rest := without_bursts(self.stretch, self.usual)):
+        may_burst = self.subject.watch == QUALITY and not self.signals[0].is_of_boxes
+        if may_burst and (rest := without_bursts(self.stretch, self.usual)):
             is_excused |= replace(self, stretch=rest).measure(spans).z < _LEFT_WITHOUT_BURSTS * bars
         if self.usual and self.reference is None and self.has_sharp_habits:
             other_hours = self.usual.around(spans.starts + _MOVES[:, :1], spans.ends + _MOVES[:, 1:])

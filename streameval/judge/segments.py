@@ -84,7 +84,8 @@ class Segments:
         suspects: list[Suspect] = [one.as_json() for one in found if one.where not in slices]
         if not suspects:  # a fault that has been mended fades from the period
             return
-        is_main = self._time == finding.start and not finding.suspects and found[0].explains > _MOSTLY
+        has_no_place = all("box_error" in one for one in finding.suspects)
+        is_main = self._time == finding.start and has_no_place and found[0].explains > _MOSTLY
         case.finding = structs.replace(
             finding,
             summary=finding.summary + f", mostly in {_spelled(found[0].where)}" * is_main,

@@ -73,6 +73,8 @@ class Signal(NamedTuple):
     """Whether the tallies' sums of duels are of its losses, if two models are compared on it."""
     unless: "Signal | None" = None
     """In a span shorter than a day, it needs this one to have moved at least half as far."""
+    is_of_boxes: bool = False
+    """Whether its tallies have `BOX_ERRORS`."""
 
 
 def read(signals: Sequence[Signal], now: Array, before: Array) -> Readings:
@@ -328,6 +330,10 @@ def needing_flags(signal: Signal) -> Signal:
         return readings._replace(z=np.where(now & before, readings.z, np.nan))
 
     return signal._replace(compare=compare)
+
+
+def of_boxes(*signals: Signal) -> tuple[Signal, ...]:
+    return tuple(signal._replace(is_of_boxes=True) for signal in signals)
 
 
 def mean_signal(metric: str, slot: int, scale: tuple[float, float] = (0, 1)) -> Signal:

@@ -89,11 +89,17 @@ class Stating:
         if (latest := self._exact(signals[named], ((start * TICK, end * TICK),))) is None:
             latest = self._rough(named, start, end)
         case.finding = structs.replace(finding, latest=latest if math.isfinite(latest) else None)
+        slices: list[Suspect] = []
+        errors: list[Suspect] = []
         for look in looks_at(case, max(int(ticks[0]) - 1, opened), end)[::-1] if self._has_slices else ():
-            if slices := self._slices_to_blame(case, named, look):  # a fault that has been mended fades from the span
-                segments = [one for one in finding.suspects if "where" in one]
-                case.finding = structs.replace(case.finding, suspects=[*slices, *segments])
+            own_slices, own_errors, _ = _by_kind(self._slices_to_blame(case, named, look))
+            slices, errors = slices or own_slices, errors or own_errors
+            if slices and (errors or not signals[named].is_of_boxes):
                 break
+        # A fault that has been mended fades from the span, so a look that finds nothing changes nothing.
+        old_slices, old_errors, segments = _by_kind(finding.suspects)
+        suspects = [*(slices or old_slices), *(errors or old_errors), *segments]
+        case.finding = structs.replace(case.finding, suspects=suspects)
 
     @property
     def _has_slices(self) -> bool:
@@ -131,3 +137,9 @@ class Stating:
         if not (signal.is_rough and self.gauge) or self.comparison.rival:
             return None
         return self.gauge(self.subject.series, signal.metric, spans)
+
+
+def _by_kind(suspects: Sequence[Suspect]) -> tuple[list[Suspect], list[Suspect], list[Suspect]]:
+    """Slices or a change of their mix, types of box error, and segments."""
+    errors, segments = ([one for one in suspects if key in one] for key in ("box_error", "where"))
+    return [one for one in suspects if one not in errors and one not in segments], errors, segments

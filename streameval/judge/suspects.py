@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from streameval.core.arrays import Array
@@ -12,8 +13,9 @@ from streameval.core.times import TICK
 from streameval.judge.book import Book, Case
 from streameval.judge.past import TICKS_AN_HOUR, Past
 from streameval.judge.signals import Signal, read
+from streameval.stats.box_errors import TYPES
 from streameval.stats.summary import SeriesName
-from streameval.stats.tally import PAIRS
+from streameval.stats.tally import BOX_ERRORS, PAIRS, TYPED_OBJECTS, WIDTH
 
 _MOST_SLICES = 5
 _LEAST_EXPLAINED = _LEAST_REST = 0.2
@@ -46,6 +48,31 @@ class _Fall(NamedTuple):
 
 
 def blame(surest: Signal, named: Signal, whole: Sides, slices: Mapping[SeriesName, Sides]) -> Blame:
+    where = _slices_blamed(surest, named, whole, slices)
+    what = _grown_box_errors(whole) if named.is_of_boxes else Blame()
+    return Blame([*where.suspects, *what.suspects] or (), what.words + where.words)
+
+
+def _grown_box_errors(whole: Sides) -> Blame:
+    """The types whose errors an object have surely grown, and by at least half as much as those of any other."""
+    objects = np.array(whole)[:, TYPED_OBJECTS, None]
+    if (objects <= 0).any():
+        return Blame()
+    now, before = rates = np.array(whole)[:, BOX_ERRORS].clip(0) / objects
+    # As counts that come by chance at one rate. With weights, the rows' second halves have the squared ones.
+    squares = np.array(whole)[:, -WIDTH:][:, BOX_ERRORS].clip(0)
+    doubt = np.sqrt(squares.sum(axis=0) / objects.prod())
+    growth = np.where(now - before > _SURE * doubt, now - before, 0)
+    grown = [at for at in np.argsort(-growth).tolist() if growth[at] > _MOSTLY * growth.max()]
+    if not grown:
+        return Blame()
+    now, before = rates.tolist()
+    suspects: list[Suspect] = [{"box_error": TYPES[at], "before": before[at], "now": now[at]} for at in grown]
+    own_now, own_before = (f"{100 * side[grown[0]]:,.1f}".removesuffix(".0") for side in (now, before))
+    return Blame(suspects, f", with `{TYPES[grown[0]]}` errors up from {own_before} to {own_now} per 100 objects")
+
+
+def _slices_blamed(surest: Signal, named: Signal, whole: Sides, slices: Mapping[SeriesName, Sides]) -> Blame:
     """The slices of a field explain the share of the fall that goes away when they are left out of both sides."""
     fall = _fall(surest, *whole)
     if fall.effect <= 0:

@@ -21,6 +21,9 @@ class Overlaps(NamedTuple):
     object: Array
     iou: Array
 
+    def only(self, is_kept: Array) -> "Overlaps":
+        return Overlaps(*(column[is_kept] for column in self))
+
 
 def overlaps(
     boxes: Array,

@@ -25,6 +25,8 @@ PAIRS, PREDICTIONS = 0, 1
 SHARES = {"precision": 2, "recall": 4, "false_positive_rate": 6, "accuracy": 8, "f1": 10}
 """The first of two columns: the bad outcomes, then the good ones."""
 ERRORS, ERROR_SQUARES, LABEL_SQUARES = 12, 13, 14
+BOX_ERRORS, TYPED_OBJECTS = (6, 7, 8, 9, 12, 13), 14
+"""A detector's errors of each type, and the objects of those images. They take the room of what it lacks."""
 DUELS = slice(15, 21)
 """Of the ids that the champion scored too: their number, and the sums of both losses, squares and product."""
 MOMENTS = slice(21, 24)

@@ -23,7 +23,8 @@ def test_a_drop_names_the_slices_that_fell_and_not_one_that_was_always_bad(task)
 
     driven = play(judged(task, slices=["site", "side"]), range(6), site=sites, side=lambda n: n // 20 % 2)
     drop = drop_of(play(driven, [6], lambda n: n % 10 not in (6, 7, 8), site=sites, side=lambda n: n // 20 % 2))
-    assert [(one["slice"], one["explains"]) for one in drop.suspects] == [("fell", pytest.approx(1))]
+    slices = [(one["slice"], one["explains"]) for one in drop.suspects if "box_error" not in one]
+    assert slices == [("fell", pytest.approx(1))]
     assert drop.summary.endswith(", mostly in site fell")
 
 

@@ -1,5 +1,6 @@
 import csv
 import json
+from unittest.mock import ANY
 
 import pyarrow.parquet
 import pytest
@@ -19,7 +20,7 @@ SHOWN = {
 }
 SHOWN["ranking"] = [{"kind": "missed", "items": 1, "relevant": 1, "first_relevant_rank": None}]
 SHOWN["rating"] = [{"kind": "low_rating", "label": 0}]
-SHOWN["detection"] = SHOWN["multilabel"]
+SHOWN["detection"] = [one | {"box_errors": [ANY]} for one in SHOWN["multilabel"]]
 
 
 def ids(driven, **query):

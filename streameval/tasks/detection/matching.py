@@ -66,8 +66,7 @@ class Matching:
             classes.folded(own["code"]).astype(np.int64) for own in (self._detections, self._objects)
         )
         crowds = exempt(self._objects, config)
-        # The last threshold is the working one. An overlap of exactly 1 is within rounding of identical boxes.
-        self._working = min(config.iou_threshold, 1 - 1e-10)
+        self._working = config.working_iou  # the last of the thresholds
         thresholds = np.append(COCO_THRESHOLDS if self._is_coco else [], self._working)
         limits = np.array(list(AREAS.values())[: sizes_reported(config)])
         self._ignored = crowds[:, None] | _outside(self._objects["area"], limits)
@@ -147,7 +146,7 @@ class Matching:
         images = self._images[spare]
         found = self._overlaps(spare, images, lost, self._object_images[lost], self._working)
         differs = self._detections["code"][spare[found.detection]] != self._objects["code"][lost[found.object]]
-        found, none = boxes.Overlaps(*(column[differs] for column in found)), np.zeros(len(lost), bool)
+        found, none = found.only(differs), np.zeros(len(lost), bool)
         matches = boxes.match_greedily(found, images, np.array([self._working]), none[:, None], none)[:, 0, 0]
         objects: Array = np.append(lost[found.object], boxes.UNMATCHED)[matches]
         return objects
@@ -156,8 +155,7 @@ class Matching:
         self, detections: Array | slice, groups: Array, objects: Array | slice, object_groups: Array, least: float
     ) -> boxes.Overlaps:
         ours, theirs = self._detections["box"][detections], self._objects[objects]
-        is_voc = not self._is_coco
-        edge = float(is_voc and self._config.box_units == "pixels")
+        is_voc, edge = not self._is_coco, self._config.edge
         return boxes.overlaps(
             ours, groups, theirs["box"], object_groups, exempt(theirs, self._config), least, is_voc, edge
         )

@@ -39,6 +39,16 @@ class DetectionConfig(ThresholdConfig, kw_only=True):
         super().__post_init__()
         check_classes(self.classes, self.max_classes)
 
+    @property
+    def working_iou(self) -> float:
+        """An overlap of exactly 1 is within rounding of identical boxes."""
+        return min(self.iou_threshold, 1 - 1e-10)
+
+    @property
+    def edge(self) -> float:
+        """What a box's sides gain: VOC counts both end pixels."""
+        return float(self.protocol != "coco" and self.box_units == "pixels")
+
 
 class _Box(Struct, kw_only=True, gc=False):
     name: str | int | float = field(name="class")

@@ -11,7 +11,7 @@ from msgspec import UNSET
 from streameval.core import metrics as m
 from streameval.core.arrays import Array
 from streameval.core.batches import Duels, Pairs, Predictions
-from streameval.core.columns import Column
+from streameval.core.columns import Column, concatenate
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Figures, Sample
 from streameval.core.mistakes import Mistakes
@@ -40,6 +40,7 @@ from streameval.tasks.base import Task, figures_of_each
 from streameval.tasks.class_codes import CLASS_BITS, Classes
 from streameval.tasks.classes import many
 from streameval.tasks.detection import matching
+from streameval.tasks.detection.errors import ERRORS, Errors, report_errors
 from streameval.tasks.detection.layouts import box_layouts
 from streameval.tasks.detection.matching import AREAS, COCO_THRESHOLDS, RECALL_DEPTHS, Matching, detail, in_parts
 from streameval.tasks.detection.records import BoxReader, DetectionConfig, best_detections
@@ -60,8 +61,8 @@ class Detection(Task[DetectionConfig]):
         *("mean_average_precision", "mean_average_recall", "mean_iou", "precision", "recall", "f1"),
         *(*many.CLASS_FLOORS, "class_box_average_precision"),
     )
-    signals = (watch.PRECISION, watch.RECALL, watch.MEAN_AVERAGE_PRECISION)
-    overall_signals = (watch.F1,)
+    signals = watch.of_boxes(watch.PRECISION, watch.RECALL, watch.MEAN_AVERAGE_PRECISION)
+    overall_signals = watch.of_boxes(watch.F1)
     tallies_records_as_a_class = True
     kinds_of_mistake = ("false_positive", "false_negative")
 
@@ -102,8 +103,12 @@ class Detection(Task[DetectionConfig]):
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         capacity = self.classes.capacity(self.config)
         capacities = (capacity, min(capacity, self.config.slice_buckets))
-        matchings = (Matching(rows.take(part), pairs.take(part), self.config, self.classes) for part in in_parts(pairs))
-        return merged_tables(one.tables(capacities) for one in matchings)
+
+        def tables(rows: Rows, pairs: Pairs) -> Tables:
+            matched = Matching(rows, pairs, self.config, self.classes)
+            return matched.tables(capacities) | Errors(pairs, self.config, self.classes).tables(rows)
+
+        return merged_tables(tables(rows.take(part), pairs.take(part)) for part in in_parts(pairs))
 
     def summarise_duels(self, rows: Rows, duels: Duels) -> Tables:
         ours, theirs = (np.array([*self.mistakes(pairs).sizes.values()]) for pairs in (duels, duels.of_rivals))
@@ -117,6 +122,7 @@ class Detection(Task[DetectionConfig]):
         yield from (sample for sample in self._report_any_series(summary) if not sample.metric.for_slices)
         yield from many.report_each_class(self._class_counts(summary), names)
         yield from many.report_matrix(summary.counts(matching.MATRIX), names)
+        yield from report_errors(summary, names)
         if (curve := self._pooled_curve(summary)) is not None:
             for recall, precision in zip(COMPARED_RECALLS[4::5], curve[4::5].tolist(), strict=True):
                 yield m.PR_CURVE_PRECISION(precision, recall=f"{recall:g}")
@@ -167,6 +173,10 @@ class Detection(Task[DetectionConfig]):
             places, details, (objects, *_) = tallies.cells(matching.RECALLED)
             tallies.add_decisions(places, 0 * objects, 0 * objects, objects * (details < detail(1)), details)
             tallies.add_class_scores(matching.boxes_table(self.config), detail(1), _over_thresholds)
+        if tallies.has(ERRORS):
+            places, _, counts = tallies.cells(ERRORS)
+            for column, own in zip((*tally.BOX_ERRORS, tally.TYPED_OBJECTS), counts, strict=True):
+                tallies.add(places, column, own)
 
     def losses(self, pairs: Pairs) -> list[Losses]:
         hits, false_alarms, misses, overlap = np.hstack([one.by_image() for _, one in self._matchings(pairs)])
@@ -198,7 +208,9 @@ class Detection(Task[DetectionConfig]):
 
     def _describe(self, pairs: Pairs) -> dict[str, Column | Array]:
         both = zip(("wrongly_flagged", "missed"), self._wrong_boxes(pairs), strict=True)
-        return {name: self.classes.listed(codes, images, len(pairs)) for name, (codes, images) in both}
+        classes = {name: self.classes.listed(codes, images, len(pairs)) for name, (codes, images) in both}
+        parts = [Errors(pairs.take(part), self.config, self.classes).listed() for part in in_parts(pairs)]
+        return classes | {"box_errors": concatenate(parts)}
 
     def _wrong_boxes(self, pairs: Pairs) -> list[Array]:
         """`Matching.wrong_boxes`, for any number of images."""
