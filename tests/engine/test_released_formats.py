@@ -69,7 +69,7 @@ def key_of(sample):
 
 def as_released(findings):
     """Without the keys that findings have gained since."""
-    return [{key: one[key] for key in one.keys() - {"class", "onset", "latest"}} for one in findings]
+    return [{key: one[key] for key in one.keys() - {"class", "onset", "latest", "segment"}} for one in findings]
 
 
 def assert_holds_all_of(page, stored_text):
@@ -100,6 +100,7 @@ def assert_opens_and_carries_on(directory, name, stored):
     assert_holds_all_of(driven.page, stored["page"])
     # The ledger does not have the order in which an earlier release read equally bad mistakes.
     found, expected = examples_json(driven.engine.report(), {}), stored.get("examples", [])
+    found = [{key: one[key] for key in one if key != "box_errors"} for one in found]  # a key gained since
     assert sorted(found, key=json.dumps) == sorted(expected, key=json.dumps)
     if "predictions" in stored:
         driven.send("predictions", stored["predictions"], T0 + 200)

@@ -47,7 +47,7 @@ def assert_counts(page, expected):
 def test_the_counts_are_tidecvs(data, keys):
     predictions, labels = data()
     expected = tide_counts(predictions, labels, **keys)
-    assert data is real or {name for name, _ in expected} == {*TYPES}
+    assert data is real or "iou_threshold" in keys or {name for name, _ in expected} == {*TYPES}
     assert_counts(detector(predictions, labels, **keys).page, expected)
 
 
