@@ -13,6 +13,7 @@ from streameval.core.paths import FeaturePath, FieldPath
 from streameval.core.plan import field_kinds
 from streameval.decode.reshaping import Reshaper
 from streameval.tasks import TASKS, AnyTask, make_task
+from streameval.tasks.proxy import PROXIED
 
 OFFLINE_DEFAULTS = {"name": "default", "windows": ["all"], "label_wait": "all"}
 _WITHOUT_FLINK = (
@@ -38,6 +39,8 @@ def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
     task_name = str(data["task"]).lower()
     require_known("task", [task_name], TASKS)
     config: MonitorConfig = convert(data | {"task": task_name}, TASKS[task_name].config_type, place)
+    if problem := config.proxies and _fault_of_proxies(config):
+        raise fail("labels.proxy", problem)
     task = make_task(config)
     for source in config.sources():
         kinds = field_kinds(config, task, source.stream)
@@ -92,6 +95,16 @@ def require_topics_of(config: Config, monitor: MonitorConfig, place: str) -> Non
             needs = "a top-level `schema_registry: {url: …}`"
             needs += ", or `descriptor_file` and `message`" if source.keys.format == "protobuf" else ""
             raise ConfigError(f"{place}.{source.key}.format: {source.keys.format} needs {needs}")
+
+
+def _fault_of_proxies(config: MonitorConfig) -> str | None:
+    if config.task not in PROXIED:
+        return f"only the tasks {', '.join(PROXIED)} can have one"
+    if len(config.proxies) == len(config.sources("labels")):
+        return "it needs a source of true labels beside it, to be corrected by"
+    if config.default_label is not None:
+        return "it cannot go with `default_label`, which would pass for a true label"
+    return "it cannot go with weights; check a random sample, each id as likely as another" * config.has_weights
 
 
 def _check_paths(config: MonitorConfig, source: Source) -> None:

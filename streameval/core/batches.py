@@ -17,6 +17,8 @@ from streameval.core.columns import Column, Which
 
 NOT_STORED = "\0"
 """The value of a slice field in a prediction that was read without it. No real value has a NUL."""
+IS_TRUE, PROXY_PREFIX = "is_true", "proxy:"
+"""Where there are proxies, these `extras` say whether a pair's label is a true one, and give each proxy's, or null."""
 
 
 @dataclass(frozen=True)

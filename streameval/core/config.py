@@ -69,6 +69,7 @@ class StreamConfig(Section, kw_only=True):
 
     name: str = ""
     priority: int = 0
+    proxy: bool = False
     topic: str | list[str] = []
     format: Format = "json"
     descriptor_file: str | None = None
@@ -171,8 +172,9 @@ class MonitorConfig(Section, kw_only=True):
                 raise ValueError(f"each source of `{stream}` needs a `name` of its own, of letters, digits and _ . -")
         if not self.sources("predictions"):
             raise ValueError("`predictions` needs at least one source")
-        if any(source.keys.priority for source in self.sources("predictions")):
-            raise ValueError("`priority` is only for the sources of `labels`")
+        for key in ("priority", "proxy"):
+            if any(getattr(source.keys, key) for source in self.sources("predictions")):
+                raise ValueError(f"`{key}` is only for the sources of `labels`")
         if math.isinf(self.lateness.micros):
             raise ValueError("`lateness` must be finite")
 
@@ -194,6 +196,12 @@ class MonitorConfig(Section, kw_only=True):
     @property
     def has_labels(self) -> bool:
         return "labels" in self.streams
+
+    @property
+    def proxies(self) -> list[str]:
+        """The names of those sources. One overrules those after it."""
+        own = [one for one in self.sources("labels") if one.keys.proxy]
+        return [one.name for one in sorted(own, key=lambda one: one.keys.priority)[::-1]]
 
     @property
     def stored_slices(self) -> list[str]:

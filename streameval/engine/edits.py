@@ -27,6 +27,7 @@ PAIRING_KEYS = {
     "weights",
     "amounts",
     "priorities",
+    "proxies",
     "slices",
     *READING_KEYS,
 }
@@ -37,6 +38,7 @@ _UNSTORED: dict[str, Any] = {
     "weights": [],
     "amounts": [],
     "priorities": [],
+    "proxies": [],
     "models": {},
     "unlabelled_where": {},
 }
@@ -61,6 +63,7 @@ def settings_of(config: MonitorConfig, task: AnyTask) -> Settings:
         "weights": [stream for stream in STREAMS if config.maps("weight", stream)],
         "amounts": [stream for stream in STREAMS if config.maps("amount", stream)],
         "priorities": [[one.name, one.keys.priority] for one in config.sources("labels") if one.keys.priority],
+        "proxies": config.proxies,
     }
     windows = [window.micros for window in config.windows]
     return Settings(

@@ -24,7 +24,10 @@ def open_join(
     stored: formats.Join,
     counters: Counters,
 ) -> Join:
-    priorities = {source.name: source.keys.priority for source in config.sources("labels") if source.name}
+    named = [source for source in config.sources("labels") if source.name]
+    priorities = {source.name: source.keys.priority for source in named}
+    lowest = min([0, *priorities.values()])  # any true label overrules a proxy's
+    priorities |= {name: lowest - place for place, name in enumerate(config.proxies, 1)}
     rules = Rules(
         config.label_wait.micros,
         config.memory,
@@ -34,6 +37,7 @@ def open_join(
         priorities,
         task.labels_add_up,
         unlabelled_values(config),
+        config.proxies,
     )
     extras: dict[str, list[str]] = {
         stream: [name for name in measures_of(task) if config.maps(name, stream)] for stream in STREAMS

@@ -194,6 +194,9 @@ class Join:
                 Statements.of_pairs(self.rules, *one) for one in ((old, before), (new, after))
             )
             is_same[is_same] = ours.equal(was[is_same], theirs, now[place[is_same]])
+            then, later = self.rules.by_proxies(old, before), self.rules.by_proxies(new, after)
+            for name, own in then.items():
+                is_same &= _are_equal(own, later[name].take(place))
         is_added = after.is_paired.copy()
         is_added[place[is_same]] = False
         return place, before.is_paired & ~is_same, is_added
@@ -259,7 +262,7 @@ class Join:
         if not len(wanted):
             return
         stored, (labels, winning) = entries.predictions, Statements.of_pairs(self.rules, entries, pairing)
-        winning = winning[wanted] % len(labels)
+        winning, by_proxies = winning[wanted] % len(labels), self.rules.by_proxies(entries, pairing)
         for piece in pieces(lengths_of(labels.payload)[winning], BATCH_BYTES):  # a label is copied for each model
             rows = wanted[piece]
             predictions = stored.records if len(rows) == len(stored) else stored.records.take(rows)
@@ -277,7 +280,7 @@ class Join:
                 label=labels.payload.take(winning[piece]),
                 model=predictions.field("model"),
                 slices=slices_of(predictions, self._slices),
-                extras=extras,
+                extras=extras | {name: own.take(rows) for name, own in by_proxies.items()},
             )
             yield piece, pairs
 
@@ -324,6 +327,11 @@ class Join:
         for stream, total in totals.items():
             self.counters.waiting[stream] += sign * total
         return totals
+
+
+def _are_equal(ones: Column, others: Column) -> Array:
+    """Null equals null."""
+    return as_mask(pc.coalesce(pc.equal(ones, others), pc.and_(ones.is_null(), others.is_null())))
 
 
 def _delays(entries: Entries, pairing: Pairing) -> Array:

@@ -1,6 +1,6 @@
 """What the records of an id amount to. Pure, and blind to the order in which they were read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.core.arrays import Array, distinct, owners_of, run_starts, search_within, starts_of
-from streameval.core.batches import matching
-from streameval.core.columns import distinct_values
+from streameval.core.batches import IS_TRUE, PROXY_PREFIX, matching
+from streameval.core.columns import Column, as_mask, distinct_values
 from streameval.core.times import END, Micros
 from streameval.join.entries import Entries, Grouped, slices_of
 from streameval.join.uses import first_of_use, groups_of_one_model
@@ -48,6 +48,7 @@ class Rules:
     labels_add_up: bool = False
     unlabelled_where: Mapping[str, list[str]] = field(default_factory=dict)
     """A prediction can get no label if each of these slices has one of its values."""
+    proxies: Sequence[str] = ()
 
     def standings(self, labels: pa.StructArray) -> tuple[Array, Array]:
         """Each label's priority, and its source's place in the config. One stored without a source has 0 and 0."""
@@ -83,6 +84,19 @@ class Rules:
             time = np.minimum(made + self.wait, END)
             is_paired = can_pair & ((made <= settled_to) | (time == END))
         return Pairing(counts, can_pair, is_paired, made if self.by_prediction else time, time, first, winning)
+
+    def by_proxies(self, entries: Entries, pairing: Pairing) -> dict[str, Column]:
+        """For each prediction, the `extras` that its pair has for the proxies."""
+        labels, extras = entries.labels, {}
+        if not (self.proxies and len(labels)):
+            return {}
+        sources, is_of_a_proxy = labels.records.field("source"), np.zeros(len(labels), bool)
+        for name in self.proxies:
+            is_own = as_mask(pc.equal(sources, name))
+            latest = self._labels_within_wait(entries.predictions, own := labels.only(is_own))[1]
+            extras[PROXY_PREFIX + name] = own.payload.take(pa.array(latest, mask=latest == NO_LABEL))
+            is_of_a_proxy |= is_own
+        return extras | {IS_TRUE: pa.array(~is_of_a_proxy[pairing.winning_label])}
 
     def as_labels_come(self, entries: Entries, pairing: Pairing) -> Pairing:
         """The pairs of the real labels, whether or not their waits have ended. `time` is the prediction's."""

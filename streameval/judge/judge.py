@@ -131,6 +131,8 @@ class Judge:
             return
         if "weights" in changed_keys and self._config.has_weights:  # the earlier records were stored without theirs
             start = (self._judged_to + 1) * TICK
+        if "proxies" in changed_keys:  # other signals are watched
+            self._learn_anew(self._learning_since or 0)
         # These hold a figure of the old settings to be mended to.
         unfit = {case.subject for case in self._book.open_cases() if case.baseline is not None}
         self._book.close_all(unfit.__contains__, self._judged_to * TICK)

@@ -8,8 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.core.arrays import Array
-from streameval.core.batches import NOT_STORED, Duels, Early, Labels, Pairs, Predictions, Revisions
-from streameval.core.columns import Column
+from streameval.core.batches import (
+    IS_TRUE,
+    NOT_STORED,
+    PROXY_PREFIX,
+    Duels,
+    Early,
+    Labels,
+    Pairs,
+    Predictions,
+    Revisions,
+)
+from streameval.core.columns import Column, as_mask, kept_where
 from streameval.core.config import Stream
 from streameval.core.layout import Layout
 from streameval.store.formats import CATEGORY_PREFIX, EXTRAS, NUMBER_PREFIX, SLICE_PREFIX
@@ -61,6 +71,10 @@ class Codec:
         sign = batch.sign if isinstance(batch, Pairs | Revisions) else np.ones(len(batch), np.int8)
         sequence = np.arange(first_sequence, first_sequence + len(batch))
         columns |= {"sign": sign} | batch.extras | {"sequence": sequence}
+        for name in filter(_is_of_a_proxy, batch.extras) if isinstance(batch, Pairs) else ():
+            assert isinstance(batch, Pairs)
+            labels = self._of_labels.columns(pc.coalesce(batch.extras[name], batch.label))["label"]
+            columns[name] = kept_where(labels, as_mask(batch.extras[name].is_valid()))
         if "sign" in batch.extras:  # only the labels that came with some duplicate have one
             columns["sign"] = batch.extras["sign"].fill_null(1)
         return pa.record_batch(columns)
@@ -86,7 +100,7 @@ class Codec:
         columns = dict(zip(table.column_names, table.columns, strict=True))
         columns.setdefault("id", pa.nulls(len(table), pa.string()))
         ids, time, sign = columns["id"], micros_of(columns["time"]), columns["sign"].to_numpy()
-        extras = {key: columns[key] for key in (*EXTRAS, "delay") if key in columns}
+        extras = {key: columns[key] for key in (*EXTRAS, "delay", IS_TRUE) if key in columns}
         if name == LABELS:
             return Labels(ids, time, micros_of(columns["arrival"]), _read(self._of_labels, columns), extras)
         slices = {field: _slice_values(columns, field) for field in self._slices}
@@ -95,6 +109,9 @@ class Codec:
             features = (_unprefixed(prefix, columns) for prefix in (NUMBER_PREFIX, CATEGORY_PREFIX))
             return Revisions(*known, slices, next(features), next(features), extras, sign=sign)
         weight = extras.pop("weight").to_numpy()
+        for key in filter(_is_of_a_proxy, columns):
+            labels = self._of_labels.payloads({"id": ids, "label": pc.coalesce(columns[key], columns["label"])})
+            extras[key] = kept_where(labels, as_mask(columns[key].is_valid()))
         pairs = Pairs(
             id=ids,
             time=time,
@@ -125,6 +142,10 @@ def concatenated(tables: list[pa.Table | pa.RecordBatch]) -> pa.Table:
             table = table.append_column(name, pa.repeat(NOT_STORED, len(table)))
         whole.append(table)
     return pa.concat_tables(whole, promote_options="permissive")
+
+
+def _is_of_a_proxy(name: str) -> bool:
+    return name.startswith(PROXY_PREFIX)
 
 
 def _times(micros: Array) -> Column:

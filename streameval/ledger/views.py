@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from streameval.core.batches import PROXY_PREFIX
 from streameval.ledger.tables import LABELS, PAIRS, PREDICTIONS
 from streameval.store.formats import CATEGORY_PREFIX, NUMBER_PREFIX, SLICE_PREFIX
 
@@ -78,7 +79,7 @@ def _value(name: str, columns: dict[str, str]) -> str:
 
 
 def _path(stored: str) -> str:
-    return stored.partition(":")[2] or stored
+    return stored if stored.startswith(PROXY_PREFIX) else stored.partition(":")[2] or stored
 
 
 def _names(stored: Iterable[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from streameval.core.arrays import Array
-from streameval.stats import calibration
+from streameval.stats import calibration, proxy
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Buckets, Histograms, order_keys
 from streameval.stats.profile import Profile
@@ -34,6 +34,8 @@ MOMENTS = slice(21, 24)
 CLASSES, SCORES, NEGATIVES, POSITIVES = (slice(24 + BINS * at, 24 + BINS * (at + 1)) for at in range(4))
 WIDTH = POSITIVES.stop
 """With weights a row is twice as wide. Its second half is the first, counted with squared weights."""
+MERITS = slice(NEGATIVES.start, NEGATIVES.start + proxy.SIZE)
+"""With a proxy, these sums take the place of the negatives."""
 CUBES = WIDTH + PREDICTIONS
 """There, the sum of the cubed weights. Over that of their squares it is about the largest weight."""
 
@@ -202,6 +204,7 @@ class Tallied(Protocol):
 
     meaning: dict[str, Any]
     tallied_means: ClassVar[tuple[str, ...]]
+    tallied_merits: ClassVar[str]
     tallies_records_as_a_class: ClassVar[bool]
 
 
@@ -227,6 +230,10 @@ def tally_of_profile(profile: Profile, task: Tallied) -> Array:
     for slot, name in enumerate(task.tallied_means):
         if mean := profile.shares.get(name):  # as so many coin flips
             row[mean_columns(slot)] = mean.trials, mean.share * mean.trials, mean.share * mean.trials
+    if task.tallied_merits:
+        row[NEGATIVES] = 0
+        if mean := profile.shares.get(task.tallied_merits):
+            row[MERITS] = proxy.Merits.of_means(mean.share, mean.trials)
     if task.tallies_records_as_a_class:
         row[CLASSES.stop - 1] = profile.predictions
     return row

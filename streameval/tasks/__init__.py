@@ -9,6 +9,7 @@ from streameval.tasks.class_codes import Classes
 from streameval.tasks.classes.multiclass import Multiclass
 from streameval.tasks.classes.multilabel import Multilabel
 from streameval.tasks.detection.task import Detection
+from streameval.tasks.proxy import PROXIED
 from streameval.tasks.ranking import RankedLists
 from streameval.tasks.rating import Rating
 from streameval.tasks.regression import Regression
@@ -27,4 +28,4 @@ TASKS: dict[str, type[AnyTask]] = {
 
 
 def make_task(config: MonitorConfig, classes: Classes | None = None) -> AnyTask:
-    return TASKS[config.task](config, classes or Classes())
+    return (PROXIED if config.proxies else TASKS)[config.task](config, classes or Classes())

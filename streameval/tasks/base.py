@@ -62,6 +62,8 @@ class Task(ABC, Generic[ConfigT]):
     """Those for the rows that `tally` fills with `add_to_calibration`."""
     tallied_means: ClassVar[tuple[str, ...]] = ()
     """The names in its profile's `shares` that `tally` keeps as means, by slot."""
+    tallied_merits: ClassVar[str] = ""
+    """With a proxy, the name there of the corrected figure."""
     tallies_records_as_a_class: ClassVar[bool] = False
     """Whether `tally` counts the predictions themselves in the last bin of the classes."""
     kinds_of_mistake: ClassVar[tuple[str, ...]]
