@@ -27,6 +27,8 @@ NAMES = (
     "explain",
     "features",
     "sampling",
+    "proxy",
+    "tables",
     "projections",
     "ranking",
 )

@@ -4,7 +4,16 @@ from dashboards.findings import OF_MODEL, finding_marks, finding_panels
 from dashboards.layout import choice, dashboard
 from dashboards.panels import banded_graph, curve, graph, stat, table
 from dashboards.queries import SLICE, of_each_model, of_model
-from dashboards.shared import CONFUSION, DRIFT, PAIRS, VOLUME, WORST_CLASSES, model_variables, proven_drops
+from dashboards.shared import (
+    CONFUSION,
+    DRIFT,
+    PAIRS,
+    VOLUME,
+    WORST_CLASSES,
+    model_variables,
+    proven_drops,
+    proxy_panels,
+)
 
 _AVERAGE = 'average=~"|$average"'  # a binary model's figures have no average
 _MAIN = {"Precision": "precision", "Recall": "recall", "Accuracy": "accuracy", "ROC AUC": "roc_auc"}
@@ -118,6 +127,7 @@ DASHBOARD = dashboard(
         "Change": [[proven_drops(*_MAIN.values()), DRIFT], [_calibration, VOLUME]],
         "Champion against challenger": [_models],
         "Binary models only": [_binary, _projected, _amounts],
+        "With a proxy": [proxy_panels("corrected_accuracy")],
     },
     finding_marks(*OF_MODEL),
 )

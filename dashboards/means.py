@@ -4,7 +4,7 @@ from dashboards.findings import OF_MODEL, finding_marks, finding_panels
 from dashboards.layout import Json, dashboard, variable
 from dashboards.panels import banded_graph, graph, stat, table
 from dashboards.queries import SLICE, of_each_model, of_model
-from dashboards.shared import PAIRS, VOLUME, model_variables, proven_drops
+from dashboards.shared import PAIRS, VOLUME, model_variables, proven_drops, proxy_panels
 
 
 def _dashboard(task: str, figures: dict[str, str], watched: list[str], variables: list[Json], *matchers: str) -> Json:
@@ -46,6 +46,7 @@ def _dashboard(task: str, figures: dict[str, str], watched: list[str], variables
         "Change": [[proven_drops(*watched), VOLUME]],
         "Champion against challenger": [models],
     }
+    rows |= {"With a proxy": [proxy_panels("corrected_mean_rating")]} if task == "rating" else {}
     return dashboard(
         task, f"One {task} model in depth.", model_variables(task) + variables, rows, finding_marks(*OF_MODEL)
     )

@@ -1,7 +1,7 @@
 """The variables and panels that the dashboards of single models have in common."""
 
 from dashboards.layout import Json, variable
-from dashboards.panels import graph, matrix, stat
+from dashboards.panels import banded_graph, graph, matrix, stat
 from dashboards.queries import gauge, of_model
 
 WORST_CLASSES = graph(
@@ -52,3 +52,12 @@ CONFUSION = matrix(
     rows="actual",
     columns="predicted",
 )
+
+
+def proxy_panels(corrected: str) -> list[Json]:
+    ends = (of_model(corrected + end) for end in ("", "_lower", "_upper"))
+    agreement = {"{{source}}": of_model("source_agreement", by="source")}
+    return [
+        banded_graph("Corrected by the checks", "What true labels would show, with its 95% interval.", *ends),
+        graph("Agreement with the checks", "How often each proxy gives the true label.", agreement),
+    ]

@@ -8,7 +8,7 @@ from streameval import Monitor
 
 
 def test_the_public_surface():
-    assert streameval.__all__ == ["Monitor", "ScoreHistogram"]
+    assert streameval.__all__ == ["Ledger", "Monitor", "ScoreHistogram"]
 
 
 def test_numpy_values_and_datetimes_are_understood_and_time_moves_when_told():

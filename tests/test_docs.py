@@ -65,7 +65,8 @@ def test_a_recipe_forms_its_pair(title, tmp_path, monkeypatch):
         reader = binary_reader(schema.RegistryConfig(url=registry.url, token=schema.Secret(TOKEN)), source.keys)
         driven = Driven(reader=reader, **keys)
         for stream, line in zip(schema.STREAMS, lines, strict=True):
-            driven.send(stream, [as_in_kafka(line, keys[stream], registry, message_class)])
+            source = keys[stream][0] if isinstance(keys[stream], list) else keys[stream]
+            driven.send(stream, [as_in_kafka(line, source, registry, message_class)])
     page = driven.advance(T0 + 61 * 86400).page
     name, labels, value = RECIPES_GIVE[keys["task"]]
     assert (page("rejections_total"), page("window_pairs"), page(name, **labels)) == (0, 1, pytest.approx(value))

@@ -25,7 +25,8 @@ def _corrected(scale: tuple[float, float], contrast: Contrast) -> Readings:
     z = np.where(
         np.minimum(now.true_labels, before.true_labels) >= _LEAST_TRUE_LABELS, fall / np.sqrt(variance), np.nan
     )
-    return Readings(*(low + one.mean.clip(0, 1) * (high - low) for one in (before, now)), fall, z)
+    figure_before, figure = (low + one.mean.clip(0, 1) * (high - low) for one in (before, now))
+    return Readings(figure_before, figure, fall, z)
 
 
 def _agreement(contrast: Contrast) -> Readings:

@@ -69,6 +69,8 @@ class Ledger:
         stored.columns = list(dict.fromkeys([*stored.columns, *rows.column_names]))
         files, unwritten = self._contents
         self._contents = Contents(files, (*unwritten, (table_of(batch), rows)))
+        if self._store.is_in_memory and self.keep == np.inf:  # writing would only compress it
+            return
         if sum(rows.nbytes for _, rows in self._contents.unwritten) >= _MOST_UNWRITTEN_BYTES:
             self.write(now)
 

@@ -30,7 +30,7 @@ def of_ledger(found: Answer, period: Period, past: Past) -> str:
     earliest = min((own[0][0] for own in baseline_spans(found, period, past.faults).values() if own), default=math.inf)
     around = _around(period, (NEVER, past.last_time))
     records = past.records_of(Period(min(earliest, around.first), around.last))
-    return _page(found, period, records, past.findings, past.faults, [])
+    return page_of(found, period, records, past.findings, past.faults, [])
 
 
 def of_files(
@@ -50,12 +50,12 @@ def of_files(
             judged, paths, period.last if period.last < math.inf else None, None, on_progress, encoding, cluster
         )
     except Failure as failure:
-        return _page(found, period, found.records, (), {}, [f"no findings were looked for: {failure}"])
+        return page_of(found, period, found.records, (), {}, [f"no findings were looked for: {failure}"])
     found = found._replace(snapshot=replace(found.snapshot, caveats=played.snapshot.caveats))
-    return _page(found, period, found.records, played.snapshot.findings, played.faults, [])
+    return page_of(found, period, found.records, played.snapshot.findings, played.faults, [])
 
 
-def _page(
+def page_of(
     found: Answer, period: Period, records: OpenRecords, findings: Sequence[Finding], faults: Faults, notes: list[str]
 ) -> str:
     config, snapshot, extent = found.snapshot.config, found.snapshot, extent_of(records)

@@ -1,15 +1,15 @@
 """What `streameval sql` reads of a monitor's state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 
 from streameval.cluster.dealing import shared_folder
 from streameval.core.config import Config, MonitorConfig
+from streameval.core.findings import Finding
 from streameval.ledger.records import Records, committed
 from streameval.ledger.sql import answer
 from streameval.ledger.tables import TIME, Codec
@@ -34,12 +34,12 @@ def ask(
     store = Store(folder, shared_folder(config, manifest.shared if manifest else None))
     codec = Codec(make_task(monitor).layouts, monitor.slices, monitor.has_weights)
     records = Records(store, codec, committed(partial(read_manifest, folder)))
-    return answer(query, records, partial(_findings, folder), as_text)
+    return answer(query, records, lambda: findings_table(case.finding for case in stored_book(folder).cases), as_text)
 
 
-def _findings(folder: Path) -> pa.Table:
+def findings_table(findings: Iterable[Finding]) -> pa.Table:
     rows = []
-    for finding in (case.finding for case in stored_book(folder).cases):
+    for finding in findings:
         times = {"start": int(finding.start), "end": None if finding.end is None else int(finding.end)}
         times["onset"] = int(finding.onset or finding.start)
         spelled = {"severity": finding.severity, "suspects": msgspec.json.encode(finding.suspects).decode()}

@@ -41,6 +41,10 @@ class Store:
         self._folders: dict[str, Files] = {}
         self._manifest = encode(None)
 
+    @property
+    def is_in_memory(self) -> bool:
+        return self._path is None and self.shared is None
+
     def manifest(self) -> Manifest | None:
         manifest: Manifest | None = decode(self._manifest, Manifest | None)
         return manifest

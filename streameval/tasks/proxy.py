@@ -49,7 +49,8 @@ class _Proxied(Task[Any]):
 
     def __init__(self, config: Any, classes: Classes) -> None:
         super().__init__(config, classes)
-        self._proxies, self._range = config.proxies, tuple(getattr(config, "scale", (0, 1)))
+        low, high = getattr(config, "scale", (0, 1))
+        self._proxies, self._range = config.proxies, (low, high)
         self.signals = self.overall_signals = (corrected_signal(self.corrected.name, self._range),)
         self.calibration_signals = (AGREEMENT,)
         agreements = (SOURCE_AGREEMENT(None, source=name) for name in self._proxies)
@@ -126,17 +127,17 @@ class _OfClasses(_Proxied):
 
 
 class ProxiedBinary(_OfClasses, Binary):
-    floors = (*Binary.floors, CORRECTED_ACCURACY.name, SOURCE_AGREEMENT.name)
+    floors = (*Binary.floors, CORRECTED_ACCURACY.name, SOURCE_AGREEMENT.name)  # type: ignore[assignment]
 
 
 class ProxiedMulticlass(_OfClasses, Multiclass):
-    floors = (*Multiclass.floors, CORRECTED_ACCURACY.name, SOURCE_AGREEMENT.name)
+    floors = (*Multiclass.floors, CORRECTED_ACCURACY.name, SOURCE_AGREEMENT.name)  # type: ignore[assignment]
 
 
 class ProxiedRating(_Proxied, Rating):
     corrected, blended = CORRECTED_MEAN_RATING, MEAN_RATING
     tallied_merits = CORRECTED_MEAN_RATING.name
-    floors = (CORRECTED_MEAN_RATING.name, SOURCE_AGREEMENT.name)
+    floors = (CORRECTED_MEAN_RATING.name, SOURCE_AGREEMENT.name)  # type: ignore[assignment]
 
     def merits(self, pairs: Pairs) -> Array:
         return self._shares(pairs)

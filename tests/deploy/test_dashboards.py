@@ -9,16 +9,19 @@ import pytest
 from dashboards.files import FOLDER, rendered
 from deploy.compose.history_is_sent import history_is_sent
 from harness.daemon import Served
+from harness.grading import SOURCES
 from harness.kafka import HOW_TO_GET_JAVA, Broker, has_java
 from harness.programs import ROOT, unavailable
 from tests.export.sites import Site, play_incident
 from tests.support.demo import assert_filled
+from tests.support.engine import Driven
 from tests.support.prometheus import Prometheus
 
 BOARDS = [json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))]
 CORE_PANELS = {"row", "stat", "timeseries", "table", "bargauge", "trend"}
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 FINDING_PANELS = ("Open findings", "Findings over time", "Figures of the findings")
+PROXY_PANELS = ("Corrected by the checks", "Agreement with the checks")
 BY_NAME = {board["uid"].removeprefix("streameval-"): board for board in BOARDS}
 each_board = pytest.mark.parametrize("board", BOARDS, ids=lambda board: board["uid"])
 
@@ -69,6 +72,14 @@ def test_queries_use_variables_and_rates_as_grafana_needs(board):
             if variables[name]["type"] == "query":
                 assert (operator == "=~") == variables[name]["multi"], query
         assert set(re.findall(r"\$(\w+)", query)) <= {*variables, "__rate_interval"}
+
+
+@pytest.mark.parametrize(("name", "task"), [("rating", "rating"), ("classifier", "binary")])
+def test_the_panels_of_a_proxy_ask_for_what_such_a_monitor_exports(name, task):
+    driven = Driven(task, labels=SOURCES).pairs([{"score": 0.9}] * 3, [{"label": 1}] * 3)
+    panels = [panel for panel in panels_of(BY_NAME[name]) if panel["title"] in PROXY_PANELS]
+    asked = set(re.findall(r"streameval_\w+", json.dumps(panels)))
+    assert (len(asked), asked - {one.name for one in driven.page.samples}) == (4, set())
 
 
 @pytest.fixture(scope="class")
@@ -148,7 +159,7 @@ class TestTheDemoThroughABroker:
     def test_every_query_has_data_for_every_model_that_it_applies_to(self, name, prometheus):
         """Whether the demo has a finding depends on the moment, so findings and features have their own tests."""
         board = BY_NAME[name]
-        panels = [panel for panel in panels_of(board) if panel["title"] not in FINDING_PANELS]
+        panels = [panel for panel in panels_of(board) if panel["title"] not in (*FINDING_PANELS, *PROXY_PANELS)]
         # The demo's longest window has no baseline, and its shortest has too few images for drift.
         offered = [chosen for chosen in selections(prometheus, board) if chosen.get("window", "5m") == "5m"]
         asked = set()

@@ -1,0 +1,122 @@
+"""The Python API on dataframes, and its ledgers."""
+
+import html
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import yaml
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+from streameval import Ledger, Monitor
+from tests.support.replaying import command
+
+START = datetime(2026, 3, 1, tzinfo=UTC)
+FAULT = datetime(2026, 3, 4, tzinfo=UTC)
+KEYS = {"slices": ["site"], "features": ["age"]}
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """From the fourth day, the scores of people over 60 are noise."""
+    rng, size = np.random.default_rng(0), 4000
+    times = pd.date_range(START, periods=size, freq="90s")
+    rows = pd.DataFrame({"id": range(size), "timestamp": times, "label": rng.random(size) < 0.4})
+    rows = rows.assign(site=rng.choice(["north", "<b>south"], size), age=rng.integers(20, 80, size))
+    is_broken = (rows.timestamp >= FAULT) & (rows.age > 60)
+    return rows.assign(score=np.where(is_broken, rng.random(size), rng.random(size) * 0.6 + 0.4 * rows.label))
+
+
+FORMS = {
+    "pandas": lambda rows: rows,
+    "indexed": lambda rows: rows.set_index("id").astype({"site": "category"}).rename(columns=str.title),
+    "polars": pl.from_pandas,
+    "arrow": lambda rows: pa.concat_tables([pa.table(rows[:7]), pa.table(rows[7:])]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_gives_the_figures_of_its_dicts(rows, form):
+    by_table, by_dicts = Monitor("binary", **KEYS), Monitor("binary", **KEYS)
+    for monitor, records in ((by_table, FORMS[form](rows)), (by_dicts, rows.to_dict("records"))):
+        monitor.add_labels(records)
+        monitor.add_predictions(records)
+    assert by_table.value("roc_auc") == pytest.approx(roc_auc_score(rows.label, rows.score))
+    assert by_table.table() == by_dicts.table()
+
+
+def test_rows_with_both_halves_need_no_ids_and_add_up(rows):
+    monitor = Monitor("binary")
+    for part in (rows[:100], pl.from_pandas(rows[100:])):
+        monitor.add(part[["score", "label"]])
+    figures = monitor.table().to_pandas().set_index("name").value
+    assert (figures.window_pairs, figures.accuracy) == (4000, accuracy_score(rows.label, rows.score >= 0.5))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_nan_is_missing(make):
+    monitor = Monitor("regression")
+    monitor.add(make({"value": [1.0, 2.0, 3.0], "label": [2.0, np.nan, 3.0]}))
+    assert (
+        monitor.value("mean_absolute_error"),
+        monitor.value("records_total", stream="labels", outcome="skipped"),
+    ) == (0.5, 1)
+
+
+def test_only_the_bad_rows_of_a_mixed_column_are_rejected():
+    monitor = Monitor("binary")
+    monitor.add(pd.DataFrame({"score": [0.9, "high", 0.2], "label": [1, 1, pd.NA], "unused": [object()] * 3}))
+    assert (
+        monitor.value("window_pairs"),
+        monitor.value("rejections_total", stream="predictions", reason="bad_value"),
+    ) == (1, 1)
+
+
+def test_cells_may_hold_arrays_and_mappings():
+    ranked, classes = Monitor("ranking"), Monitor("multiclass")
+    ranked.add(pd.DataFrame({"items": [np.array([3, 4]), np.array([5, 6])], "relevant": [[4], [5]]}))
+    classes.add(pd.DataFrame({"scores": [{"a": 0.8, "b": 0.2}, {"b": 0.4, "c": 0.6}], "label": ["a", "b"]}))
+    assert (ranked.value("mean_reciprocal_rank"), classes.value("accuracy")) == (0.75, 0.5)
+
+
+def test_a_notebook_gets_a_page_in_a_frame_in_which_names_stay_text(rows):
+    monitor = Monitor("binary", **KEYS)
+    monitor.add(rows)
+    shown = monitor._repr_html_()
+    assert (shown.count("<"), html.unescape(shown.split('srcdoc="')[1].split('"')[0])) == (2, monitor.html())
+    assert ("south" in monitor.html(), "<b>south" in monitor.html()) == (True, False)
+
+
+@pytest.fixture(params=["of a monitor", "of a daemon"])
+def ledger(request, rows, tmp_path):
+    if request.param == "of a monitor":
+        monitor = Monitor("binary", **KEYS)
+        monitor.add(rows)
+        return monitor.ledger
+    topics = {"predictions": {"topic": "p"}, "labels": {"topic": "l"}}
+    config = {"state_dir": str(tmp_path / "state"), "monitors": [{"name": "m", "task": "binary"} | topics | KEYS]}
+    (path := tmp_path / "streameval.yaml").write_text(yaml.safe_dump(config))
+    rows.to_parquet(tmp_path / "rows.parquet")
+    command("backfill", "-c", str(path), f"--predictions={tmp_path / 'rows.parquet'}")
+    return Ledger(path)
+
+
+def test_a_ledger_answers_sql_periods_and_explain(ledger, rows):
+    assert ledger.sql("SELECT count(*) AS n FROM pairs WHERE age > 60").to_pylist() == [{"n": (rows.age > 60).sum()}]
+    own, period = rows[(rows.timestamp >= FAULT) & (rows.age > 60)], ledger.period(FAULT, where="age>60")
+    assert period.value("roc_auc") == pytest.approx(roc_auc_score(own.label, own.score))
+    assert "age>60" in period.html()
+    assert [one["where"] for one in ledger.explain(FAULT)["segments"]] == [["age>60"]]
+    with pytest.raises(ValueError, match="`agee` is no slice or feature"):
+        ledger.period(where="agee>60")
+
+
+def test_a_monitors_ledger_forgets_with_its_ids_and_says_so(rows):
+    monitor = Monitor("binary", label_wait="1d", **KEYS)
+    monitor.add(rows)
+    monitor.advance(rows.timestamp.max())
+    assert 0 < monitor.ledger.sql("FROM pairs").num_rows <= 960
+    assert "raise `keep`" in monitor.explain()["warnings"][0]
