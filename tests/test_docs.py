@@ -66,7 +66,9 @@ def test_a_recipe_forms_its_pair(title, tmp_path, monkeypatch):
         driven = Driven(reader=reader, **keys)
         for stream, line in zip(schema.STREAMS, lines, strict=True):
             source = keys[stream][0] if isinstance(keys[stream], list) else keys[stream]
-            driven.send(stream, [as_in_kafka(line, source, registry, message_class)])
+            driven.send(
+                driven.engine.config.sources(stream)[0].key, [as_in_kafka(line, source, registry, message_class)]
+            )
     page = driven.advance(T0 + 61 * 86400).page
     name, labels, value = RECIPES_GIVE[keys["task"]]
     assert (page("rejections_total"), page("window_pairs"), page(name, **labels)) == (0, 1, pytest.approx(value))

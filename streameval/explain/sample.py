@@ -22,6 +22,7 @@ from streameval.ledger.conditions import MODEL, Condition
 from streameval.ledger.parquet import MOST_ROWS_A_GROUP
 from streameval.ledger.period import OpenRecords, Period, Selection, prediction_keys
 from streameval.ledger.records import Records
+from streameval.ledger.sampling import Stretches
 from streameval.ledger.tables import PAIRS, PREDICTIONS, Codec
 from streameval.stats.losses import Losses, LossMetric
 from streameval.store.formats import CATEGORY_PREFIX, NUMBER_PREFIX, SLICE_PREFIX
@@ -32,7 +33,6 @@ ReadPredictions = Callable[[], Iterator[pa.RecordBatch]]
 
 _READ_FOR_EACH_KEPT = 4
 _OWN_COLUMNS = 20
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Explained(Protocol):
@@ -68,8 +68,7 @@ class Sampler:
         """Still without features. Of too many pairs it reads only some strips of time."""
         if not spans:
             return None
-        records = self._records(min(start for start, _ in spans), max(stop for _, stop in spans))
-        strips, share = _strips(records, spans, _most_read(most))
+        _, strips, share = Stretches.of_pairs(self._records, spans, _most_read(most))
         selections = (
             Selection(self._records, Period(start, stop - 1, conditions), self._config.slices) for start, stop in strips
         )
@@ -206,28 +205,6 @@ def _chance_of_each(sample: pa.Table, chances: dict[int, float]) -> Array:
 def _compact(column: pa.Array, rows: Array) -> pa.Array:
     column = column if len(rows) == len(column) else column.take(rows)
     return column.dictionary_encode() if column.type == pa.string() else column.cast(pa.float32(), safe=False)
-
-
-def _strips(records: Records, spans: Sequence[Span], most: int) -> tuple[Sequence[Span], float]:
-    """Parts of the spans that hold about that many pairs, and their share of the time."""
-    files = [one for one in records.files if one.table == PAIRS]
-    first, last = min((one.first for one in files), default=NEVER), max((one.last for one in files), default=END)
-    rows = sum(_rows_between(records, PAIRS, *span) for span in spans)
-    if rows <= most or first <= NEVER or last >= END:
-        return spans, 1.0
-    share, count = most / rows, max(most // MOST_ROWS_A_GROUP, 1)
-    spans = [(max(start, first), min(stop, last + 1)) for start, stop in spans if start <= last and stop > first]
-    step = sum(stop - start for start, stop in spans) / count
-    return [strip for span in spans for strip in _strips_of(*span, step, share)], share
-
-
-def _strips_of(start: Micros, stop: Micros, step: Micros, share: float) -> Iterator[Span]:
-    """They lie unevenly, or they might all fall on one hour of the day."""
-    count = math.ceil((stop - start) / step)
-    step = (stop - start) / count
-    for number in range(count):
-        first = start + step * (number + (1 - share) * ((number + 1) * _GOLDEN % 1))
-        yield math.floor(first), math.ceil(first + step * share)
 
 
 def _fullest_spans(records: Records, times: Array, most: int) -> list[Span]:

@@ -20,9 +20,9 @@ from streameval.engine.engine import Engine
 from streameval.engine.summing import Frame, Summing, within
 from streameval.ledger.conditions import MODEL
 from streameval.ledger.period import OpenRecords, Period
+from streameval.ledger.sampling import Stretches
 from streameval.ledger.tables import PAIRS, PREDICTIONS, micros_of
 from streameval.offline.period import Answer, Rows, countable, summed
-from streameval.offline.sampling import Stretches
 from streameval.report.baseline import report_change
 from streameval.report.features import describe_features
 from streameval.report.series import series_figures

@@ -22,6 +22,7 @@ from streameval.core.times import DAY, MAX_CLOCK_SKEW, NEVER, Micros, iso, wall_
 from streameval.engine.edits import PAIRING_KEYS, complete_after, task_and_edits
 from streameval.engine.engine import Engine, Setup
 from streameval.engine.state import State
+from streameval.judge.suspects import with_coincidences
 from streameval.ledger.conditions import features_in
 from streameval.ledger.period import OpenRecords, Period
 from streameval.ledger.records import Records, committed
@@ -54,7 +55,8 @@ class Past:
 
     @property
     def findings(self) -> list[Finding]:
-        return [case.finding for case in stored_book(self.folder).in_order()]
+        book = stored_book(self.folder)
+        return [with_coincidences(case, book, {}) for case in book.in_order()]
 
     @property
     def faults(self) -> dict[str, list[Span]]:

@@ -21,9 +21,9 @@ from streameval.engine.examples import every_mistake, newest_mistakes
 from streameval.export.mistakes import write_mistakes
 from streameval.ledger.conditions import require_known_fields
 from streameval.ledger.period import OpenRecords, Period
+from streameval.ledger.sampling import Stretches
 from streameval.ledger.tables import Codec
 from streameval.offline.past import Past, as_predictions
-from streameval.offline.sampling import Stretches
 from streameval.store.store import Store
 
 log = logging.getLogger(__name__)

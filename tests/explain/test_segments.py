@@ -4,11 +4,15 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 from harness.daemon import streameval
 from harness.planted import EVERYWHERE, PERIOD_START, is_the_same, simulated
+from streameval import Monitor
+from streameval.explain import sample
+from streameval.ledger import sampling
 from streameval.ledger.conditions import Condition
 from streameval.offline import explain
 from tests.support.replaying import command
@@ -95,3 +99,17 @@ def test_the_command_prints_a_table_or_json_and_refuses_what_has_no_segments(row
     assert (answer["against"], [one["where"] for one in answer["segments"]]) == ("baseline", [["x2=v0"]])
     refused = streameval(*asked)
     assert (refused.returncode, "the monitor has neither" in refused.stderr) == (2, True)
+
+
+def test_of_a_busy_ledger_it_reads_some_stretches_and_counts_for_all(rows, rng, monkeypatch):
+    monkeypatch.setattr(explain, "_MOST_PAIRS_A_SIDE", 2000)
+    for module in (sample, sampling):
+        monkeypatch.setattr(module, "MOST_ROWS_A_GROUP", 1000)
+    faulty = rows.shuffled(rows.meeting(parsed("x0=v2")), rng)
+    table = {"id": np.arange(len(rows.time)), "timestamp": rows.time, "score": faulty.score, "label": rows.label}
+    monitor = Monitor("binary", features=["x0"])
+    monitor.add(pa.table(table | rows.columns))
+    monitor.ledger.sql("SELECT 1")  # which puts the rows into files
+    found = monitor.explain(PERIOD_START)
+    assert [one["where"] for one in found["segments"]] == [["x0=v2"]]
+    assert found["pairs"] == pytest.approx(rows.is_now.sum(), rel=0.1)
