@@ -22,6 +22,14 @@ _USUAL_WORDS = {
     "detections": "detections boxes",
     "objects": "objects annotations boxes",
     "class": "class label category name cls",
+    "bbox": "bbox box bndbox",
+    "image": "image img filename file frame",
+    "iscrowd": "iscrowd crowd",
+    "query": "query qid request search impression",
+    "item": "item doc docid docno document product sku article movie",
+    "rank": "rank position pos",
+    "grade": "grade relevance rel relevant gain rating clicked click label",
+    "relevance": "grade relevance rel relevant",
 }
 """For each field, the likeliest first."""
 

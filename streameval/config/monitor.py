@@ -13,6 +13,7 @@ from streameval.core.paths import FeaturePath, FieldPath
 from streameval.core.plan import field_kinds
 from streameval.decode.reshaping import Reshaper
 from streameval.tasks import TASKS, AnyTask, make_task
+from streameval.tasks.gathering import GATHERINGS
 from streameval.tasks.proxy import PROXIED
 
 OFFLINE_DEFAULTS = {"name": "default", "windows": ["all"], "label_wait": "all"}
@@ -44,6 +45,12 @@ def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
     task = make_task(config)
     for source in config.sources():
         kinds = field_kinds(config, task, source.stream)
+        if source.keys.gather:
+            if (task_name, source.stream) not in GATHERINGS:
+                raise fail(f"{source.key}.gather", "only the tasks detection and ranking have lists to gather")
+            lists = (task.label_field, *task.prediction_fields)
+            kinds = {name: kind for name, kind in kinds.items() if name not in lists}
+            kinds |= GATHERINGS[task_name, source.stream].fields
         require_known(f"{source.key}.fields", source.keys.fields, kinds)
         require_known(f"{source.key}.constants", source.keys.constants, kinds)
         try:
@@ -89,6 +96,8 @@ def require_topics_of(config: Config, monitor: MonitorConfig, place: str) -> Non
     if monitor.labels == StreamConfig() and monitor.default_label is None:
         monitor.labels = []  # with files they could have come from the command line, but here there are none
     for source in monitor.sources():
+        if source.keys.gather:
+            raise ConfigError(f"{place}.{source.key}.gather: only files can be gathered; send each list in one record")
         if not source.keys.topics:
             raise ConfigError(f"{place}.{source.key}.topic: add this key, to name the Kafka topic")
         if source.keys.uses_registry and not config.schema_registry:
@@ -110,7 +119,10 @@ def _fault_of_proxies(config: MonitorConfig) -> str | None:
 def _check_paths(config: MonitorConfig, source: Source) -> None:
     stream, _, keys = source
     for name, paths in keys.fields.items():
-        if isinstance(paths, list) and (name != "id" or not paths):
+        if isinstance(paths, list) and name == "bbox" and keys.gather:
+            if len(paths) != 4:
+                raise ValueError("fields.bbox takes one path, or four in the order of `box_format`")
+        elif isinstance(paths, list) and (name != "id" or not paths):
             raise ValueError(f"fields.{name} takes one path; only `id` may be a list of paths")
     listed = [path for paths in keys.fields.values() for path in ([paths] if isinstance(paths, str) else paths)]
     for path in [*listed, *keys.where, *(config.slices if stream == "predictions" else [])]:

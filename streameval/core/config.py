@@ -75,6 +75,7 @@ class StreamConfig(Section, kw_only=True):
     descriptor_file: str | None = None
     message: str | None = None
     jq: str | None = None
+    gather: bool = False
     fields: dict[str, str | list[str]] = {}
     where: dict[str, str | list[str] | None] = {}
     constants: dict[str, Any] = {}

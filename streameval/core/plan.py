@@ -1,6 +1,8 @@
 """Which fields a stream has, and where its config says to find them."""
 
-from streameval.core.config import MonitorConfig, Source, Stream
+from msgspec import structs
+
+from streameval.core.config import MonitorConfig, Source, Stream, StreamConfig
 from streameval.core.paths import FeaturePath, FieldPath
 from streameval.core.readable import Readable
 from streameval.core.sections import as_list
@@ -21,10 +23,21 @@ def field_kinds(config: MonitorConfig, task: Readable, stream: Stream) -> dict[s
     return names | common | task.prediction_fields
 
 
+def _once_gathered(keys: StreamConfig, measures: tuple[str, ...]) -> StreamConfig:
+    """Gathering has reshaped and filtered the rows, and has given each field its own name."""
+    fields: dict[str, str | list[str]] = {name: name for name in measures if name in keys.fields}
+    return structs.replace(keys, format="json", jq=None, fields=fields, where={}, timestamp_format=None)
+
+
 class Plan:
     """`paths` has, for each field that is not a constant, its one path (or several, for an id)."""
 
-    def __init__(self, config: MonitorConfig, task: Readable, source: Source) -> None:
+    def __init__(
+        self, config: MonitorConfig, task: Readable, source: Source, row_fields: dict[str, Kind] | None = None
+    ) -> None:
+        """With `row_fields` it is of the rows that are to be gathered, which have those in place of their list."""
+        if source.keys.gather and not row_fields:
+            source = source._replace(keys=_once_gathered(source.keys, measures_of(task)))
         stream, _, keys = self.source = source
         self.measures = [name for name in measures_of(task) if name in keys.fields or name in keys.constants]
         unmapped = set(measures_of(task)).difference(self.measures)
@@ -32,7 +45,7 @@ class Plan:
         self.kinds |= dict.fromkeys(
             unmapped.intersection(config.stored_slices if stream == "predictions" else ()), "name"
         )
-        self.stream = stream
+        self.stream, self.row_fields = stream, row_fields or {}
         self.needs_id = config.has_labels
         # `fields: {score: prediction}` says that this column holds scores, so it is not the field `prediction` too.
         claimed = [path for name, path in keys.fields.items() if name in task.prediction_fields]
@@ -43,20 +56,25 @@ class Plan:
         self.has_jq = keys.jq is not None
         self.is_plain = keys.format == "json" and not self.has_jq
         self.payload_fields = [task.label_field] if stream == "labels" else list(task.prediction_fields)
+        if row_fields:
+            self.kinds = {name: kind for name, kind in self.kinds.items() if name not in self.payload_fields}
+            self.kinds |= row_fields | {name: "number" for name in row_fields if as_list(keys.fields.get(name, []))[1:]}
+            self.payload_fields = list(row_fields)[:1]
         self.paths = {
             name: [FieldPath(text) for text in as_list(keys.fields.get(name, name))]
             for name in self.kinds
             if name not in self.constants
         }
         is_lone_list = [self.kinds[name] for name in self.payload_fields] == ["structure"]
-        self.path_of_nulls = self.spelled(self.payload_fields[0]) if stream == "labels" or is_lone_list else None
+        has_nulls = (stream == "labels" or is_lone_list) and not row_fields
+        self.path_of_nulls = self.spelled(self.payload_fields[0]) if has_nulls else None
         """Where a null means something else than an absent key does."""
         self.where = {
             FieldPath(text): [name for one in as_list(allowed) for name in names_meant_by(one)]
             for text, allowed in keys.where.items()
         }
         own = {name: FieldPath(as_list(keys.fields.get(name, name))[0]) for name in keys.constants}
-        self.overruled_paths = {name: path for name, path in own.items() if self.kinds[name] == "name"}
+        self.overruled_paths = {name: path for name, path in own.items() if self.kinds.get(name) == "name"}
         """Where a record would have its own value for a constant."""
         read = [path for paths in self.paths.values() for path in paths]
         every_path = [*read, *self.where, *self.overruled_paths.values()]
@@ -87,6 +105,11 @@ class Plan:
         """The keys of a record, or the columns of a file, that any field may lie under."""
         paths = self.distinct_paths + [group.path for group in self.feature_groups if group.path]
         return {name for path in paths for name in path.top_level_names}
+
+    def hint_for(self, field: str) -> str:
+        """To end a message that says that a field is missing."""
+        what = {"detections": "box", "objects": "box", "items": "item", "relevant": "item"}.get(field)
+        return f"; for a file with a row for each {what}, set `{self.source.key}.gather: true`" if what else ""
 
     def spelled(self, field: str) -> str:
         """A field as the user's records name it."""

@@ -36,6 +36,11 @@ def iso(moment: Micros) -> str:
     return when.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
+def exact_time(moment: Micros) -> str:
+    """In ISO 8601, to the microsecond."""
+    return (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=moment)).isoformat()
+
+
 def spell(length: Micros) -> str:
     """A length for people to read, in its largest unit."""
     unit = next((unit for unit in "dhms" if length >= _UNITS[unit]), "ms")

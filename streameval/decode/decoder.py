@@ -137,15 +137,9 @@ class Decoder:
 
     def _apply_where(self, part: Part, verdicts: Verdicts) -> None:
         for path, allowed in self.plan.where.items():
-            holds = _read_repeating(part.columns[path.text], partial(self._is_among, allowed), pa.bool_(), verdicts)
+            is_allowed = partial(is_among, allowed, self._config.max_label_length)
+            holds = _read_repeating(part.columns[path.text], is_allowed, pa.bool_(), verdicts)
             verdicts.skip(~as_mask(holds))
-
-    def _is_among(self, allowed: list[str], value: Any) -> bool:
-        try:
-            text = None if absent(value) else name(value, "", self._config.max_label_length)
-        except Rejection:
-            return False
-        return not allowed if text is None else text in allowed or text.strip() in allowed
 
     def _label(self, value: Any) -> bytes:
         if value is UNSET:
@@ -188,7 +182,17 @@ class Decoder:
         origin, cause = int(part.origins[row]), rejection.cause
         if rejection.reason == "missing_field" and (likely := self.extractor.likely_format(records, origin)):
             cause += f"; the record looks like `format: {likely}`"
+        elif rejection.reason == "missing_field" and cause == "is missing":
+            cause += self.plan.hint_for(rejection.field)
         return Rejected(origin, Rejection(cause, self.plan.spelled(rejection.field), rejection.reason))
+
+
+def is_among(allowed: list[str], max_length: int, value: Any) -> bool:
+    try:
+        text = None if absent(value) else name(value, "", max_length)
+    except Rejection:
+        return False
+    return not allowed if text is None else text in allowed or text.strip() in allowed
 
 
 def _differs(constant: Any, value: Any) -> bool:

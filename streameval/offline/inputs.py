@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,21 @@ from streameval.core.errors import ConfigError, Failure, nearest
 from streameval.core.messages import Delivery, Undecoded
 from streameval.core.plan import Plan
 from streameval.core.times import wall_clock
+from streameval.core.values import Kind
+from streameval.offline.assembling.assembly import Assembly
+from streameval.offline.assembling.files import add_empty_images, saved
+from streameval.offline.assembling.gather import gathered
+from streameval.offline.assembling.images import assembled_images, coco_images
 from streameval.sources.files import coco
+from streameval.sources.files.annotations.folder import AnnotationFolder
 from streameval.sources.files.columns import folded, wanted_spellings
 from streameval.sources.files.content import DEFAULT_ENCODING, require_known_encoding
 from streameval.sources.files.delimited import MissingColumn
 from streameval.sources.files.folders import Part, matches, parts_of
 from streameval.sources.files.record_file import RecordFile
 from streameval.tasks import AnyTask, make_task
+from streameval.tasks.detection.records import DetectionConfig
+from streameval.tasks.gathering import GATHERINGS
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +51,12 @@ def open_files(
     """
     require_known_encoding(encoding)
     task, files = make_task(config), {stream: list[RecordFile]() for stream in STREAMS}
-    plans = {source.key: Plan(config, task, source) for stream in STREAMS for source in config.sources(stream)}
+    plans = {source.key: Plan(config, task, source, _row_fields(config, source)) for source in config.sources()}
+    assemblies = _annotation_folders(config, task, paths, encoding)
     offers: defaultdict[object, dict[str, Part]] = defaultdict(dict)
     for stream in STREAMS:
-        for source, part in _offers(config.sources(stream), paths[stream]):
+        assembled = {one.plan.source.key for one in assemblies}
+        for source, part in _offers(config.sources(stream), paths[stream], assembled):
             offers[part.table or _identity(part.path)][source.key] = part
     for number, parts in enumerate(offers.values()):
         readers, first = [plans[key].source for key in parts], next(iter(parts.values()))
@@ -63,8 +73,35 @@ def open_files(
                 readers.remove(source)
                 continue
             files[source.stream].append(cleanup.enter_context(closing(opened())))
+    for source in (source for source in config.sources() if source.keys.gather):
+        if rows := [file for file in files[source.stream] if file.plan is plans[source.key]]:
+            assemblies.append(gathered(config, Plan(config, task, source), rows))
+            files[source.stream] = [file for file in files[source.stream] if file.plan is not plans[source.key]]
     _convert_coco(files, task)
+    if config.task == "detection" and most_rows is None:
+        add_empty_images(config, assemblies, files)
+    for file in saved(config, assemblies, scratch):
+        files[file.plan.stream].append(cleanup.enter_context(closing(file)))
     return files
+
+
+def _row_fields(config: MonitorConfig, source: Source) -> dict[str, Kind] | None:
+    return GATHERINGS[config.task, source.stream].fields if source.keys.gather else None
+
+
+def _annotation_folders(
+    config: MonitorConfig, task: AnyTask, paths: dict[Stream, list[Path]], encoding: str
+) -> list[Assembly]:
+    if not isinstance(config, DetectionConfig):
+        return []
+    folders = {}
+    for source in (source for source in config.sources() if not source.keys.gather):
+        addressed = (_addressed(config.sources(source.stream), given) for given in paths[source.stream])
+        if folder := AnnotationFolder.among([path for meant, path in addressed if source in meant], encoding):
+            if paths["predictions"] == paths["labels"]:
+                raise ConfigError(f"{folder.path} holds {folder.format} files, so give the labels with --labels")
+            folders[Plan(config, task, source)] = folder
+    return assembled_images(config, folders, coco_images(paths["labels"], encoding)) if folders else []
 
 
 def _wanted_by(plans: list[Plan], table: Path, columns: list[str]) -> list[str]:
@@ -74,14 +111,15 @@ def _wanted_by(plans: list[Plan], table: Path, columns: list[str]) -> list[str]:
     return [name for name in columns if name in wanted]
 
 
-def _offers(sources: list[Source], paths: list[Path]) -> list[tuple[Source, Part]]:
+def _offers(sources: list[Source], paths: list[Path], assembled: Collection[str] = ()) -> list[tuple[Source, Part]]:
     addressed = [_addressed(sources, given) for given in paths]
     offers = [
         (source, part)
         for source in sources
+        if source.key not in assembled
         for part in parts_of([path for meant, path in addressed if source in meant], len(paths) > 1)
     ]
-    if paths and not offers:
+    if paths and not offers and not any(source.key in assembled for source in sources):
         raise Failure(f"{paths[0]} and the paths given with it have no records in Parquet, CSV or JSON Lines")
     return offers
 
@@ -130,7 +168,7 @@ def paths_of(
 def _may_hold_labels(config: MonitorConfig, paths: list[Path], encoding: str) -> bool:
     """The first file with records tells, in each folder: a whole day may have no labels yet."""
     task, settled = make_task(config), set()
-    plan = Plan(config, task, *config.sources("labels"))
+    plan = Plan(config, task, config.sources("labels")[0])
     for _, part in _offers(config.sources("predictions"), paths):
         if part.table:
             wanted = {folded(name) for path in plan.paths[task.label_field] for name in path.top_level_names}

@@ -13,5 +13,7 @@ def command(*arguments):
 
 
 def replayed(*arguments):
-    task = [] if "-c" in arguments else ["--task=binary"]
+    task = (
+        [] if "-c" in arguments or any(one.startswith("--task") for one in map(str, arguments)) else ["--task=binary"]
+    )
     return Page(command("replay", *task, *arguments, "--format=prometheus"))

@@ -9,12 +9,14 @@ from streameval.core.times import DAY, Duration, Micros, spell
 from streameval.offline.init import positives
 from streameval.offline.init.columns import Column, as_name, columns_of, named, named_or_first
 from streameval.offline.init.draft import Draft, FillIn, Guess, open_questions, values_of
+from streameval.offline.init.gathering import folder_keys, gathered
 from streameval.offline.init.outputs import FINDERS, Evidence, Output, likely_tasks
 from streameval.offline.init.samples import Sample, Samples
 from streameval.sources.files import coco
 from streameval.tasks import TASKS
 
 _WAITS = ("1h", "6h", "24h", "3d", "7d", "14d", "30d", "60d", "90d", "180d", "1y", "all")
+_WINDOWS_OF_FILES = Guess(["1h", "24h", "all"], "`all` makes replay cover the whole of the files")
 _OUTPUTS = ("prediction", "score", "scores")
 _MOST_SLICES, _MOST_SLICE_VALUES = 5, 30
 _MOST_FEATURES, _MOST_CATEGORIES = 50, 500
@@ -70,8 +72,19 @@ class _Stream:
 
 def draft_monitor(samples: Samples, task: str | None) -> Draft:
     monitor: Draft = {"name": _name_of(samples.predictions)}
-    if samples.labels and coco.is_annotations(samples.labels.rows[0]):
+    is_coco = bool(samples.labels and samples.labels.rows and coco.is_annotations(samples.labels.rows[0]))
+    if formats := [one.folder_format for one in (samples.labels, samples.predictions) if one and one.folder_format]:
+        monitor |= folder_keys(formats + ["COCO"] * is_coco) | {"windows": _WINDOWS_OF_FILES}
+        return _tried(monitor | {"predictions": {}, "labels": {}}, samples)
+    if is_coco:
         return monitor | {"task": Guess("detection", "the labels are in COCO's format"), "box_format": "xywh"}
+    if rows := gathered(samples, task):
+        return _tried(rows.added_to(monitor | _of_records(rows.samples, rows.task)), samples)
+    return _tried(monitor | _of_records(samples, task), samples)
+
+
+def _of_records(samples: Samples, task: str | None) -> Draft:
+    monitor: Draft = {}
     made = _Stream(samples.predictions, columns_of(samples.predictions))
     # Where each record holds both streams, they draw on one list of free columns.
     given = _Stream(samples.labels, columns_of(samples.labels)) if samples.labels else _Stream(made.sample, made.free)
@@ -125,9 +138,8 @@ def draft_monitor(samples: Samples, task: str | None) -> Draft:
     if label and has_unlabelled and values_of(monitor)["task"] == "ranking":
         monitor |= _unclicked_lists(label)
     if not made.sample.topics:
-        monitor["windows"] = Guess(["1h", "24h", "all"], "`all` makes replay cover the whole of the files")
-    monitor |= output.keys | _slices_and_features(made.free)
-    return _tried(monitor, samples)
+        monitor["windows"] = _WINDOWS_OF_FILES
+    return monitor | output.keys | _slices_and_features(made.free)
 
 
 def _every_label_is_positive(details: list[Column]) -> Guess | FillIn:

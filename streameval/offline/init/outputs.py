@@ -199,6 +199,8 @@ def _detection(seen: Evidence) -> Output | None:
         output.keys["box_format"] = Guess("xywh", "it cannot be xyxy, but may be cxcywh")
     if max(map(max, boxes)) <= 1.5:
         output.keys["box_units"] = Guess("fraction", "no coordinate is much over 1")
+    elif 90 < max(map(max, boxes)) <= 100.5 and any(side % 1 for box in boxes for side in box):
+        output.keys["box_units"] = Guess("percent", "the coordinates stop at 100; remove this if they are pixels")
     return output
 
 

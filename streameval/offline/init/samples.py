@@ -17,6 +17,7 @@ from streameval.decode.binary_formats import binary_reader
 from streameval.decode.decoder import Decoder
 from streameval.decode.envelopes import likely_envelope
 from streameval.offline.inputs import open_files, paths_of
+from streameval.sources.files.annotations.folder import AnnotationFolder
 from streameval.sources.files.cells import Ambiguous, CellReader
 from streameval.sources.files.json_lines import json_or_rejection
 from streameval.sources.files.record_file import RecordFile
@@ -38,6 +39,8 @@ class Sample:
     is_whole: bool = False
     topics: list[str] = field(default_factory=list)
     format: str = "json"
+    folder_format: str | None = None
+    """Of a folder with a file for each image, which has no rows."""
     keys: list[str | None] = field(default_factory=list)
     arrivals: list[Micros] = field(default_factory=list)
     """Kafka's key and time for each row. Files have none."""
@@ -125,6 +128,8 @@ def _opened(
 
 def _file_sample(paths: list[Path], encoding: str) -> Sample:
     sample, full_batches = Sample(paths[0].name), 0
+    if folder := AnnotationFolder.among(paths, encoding):
+        return Sample(sample.name if paths[0].is_dir() else "", folder_format=folder.format)
     with _opened(_whole_records(jq="."), {"predictions": paths, "labels": []}, "predictions", encoding) as files:
         for file in files:
             for number, batch in enumerate(file.batches()):

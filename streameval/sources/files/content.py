@@ -113,6 +113,16 @@ class Content:
         return lines
 
 
+def read_text(path: Path, encoding: str, most: int = -1) -> str:
+    """Of a file that holds no records, such as a list of classes."""
+    opener = gzip.open if path.suffix == ".gz" else open
+    with explained(path, encoding), opener(path, "rt", encoding=encoding) as file:
+        text: str = file.read(most).removeprefix("\ufeff")
+        if "\0" in text:  # wide characters can pass for narrow ones and zeros
+            raise UnicodeError
+    return text
+
+
 def _format_of(head: list[str]) -> Format:
     """For a file whose name does not tell, such as a pipe or one of BigQuery's shards."""
     has_json = any(line.lstrip().startswith(("{", "[")) for line in head[:50])

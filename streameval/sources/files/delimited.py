@@ -126,6 +126,7 @@ def _find_header(splits: list[_Split], file: str, plan: Plan, is_shared: bool, f
         raise MissingColumn(
             f"{file}: no column is named {wanted}; line {at + 1} has {', '.join(map(repr, cells[:20]))}. "
             f"Name the column with the key {plan.source.key}.fields.{missing[0][0]}, or add a header if there is none"
+            + plan.hint_for(missing[0][0])
         )
     return best
 

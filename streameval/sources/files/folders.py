@@ -66,10 +66,12 @@ def _table_part(root: Path, paths: list[Path]) -> Part:
 
 def _found_in(folder: Path, may_be_empty: bool) -> list[Path]:
     found, others = list[Path](), list[Path]()
-    for path in _files_and_tables(folder):
+    for path in files_and_tables(folder):
         (found if _RECORDS.fullmatch(path.name) or path.is_dir() else others).append(path)
     if not may_be_empty and not any(map(_has_bytes, found)):
         hint = f", only files such as {others[0].name}; save the records as CSV or Parquet" if others else ""
+        if any(one.suffix == ".xml" for one in others):
+            hint = "; VOC's XML files need the task detection"
         raise Failure(f"{folder}: this folder has no records in Parquet, CSV or JSON Lines{hint}")
     if others:
         log.warning(
@@ -82,7 +84,7 @@ def _has_bytes(path: Path) -> bool:
     return not path.is_file() or path.stat().st_size > 0
 
 
-def _files_and_tables(top: Path) -> Iterator[Path]:
+def files_and_tables(top: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> NoReturn:
         raise Failure(f"cannot read {error.filename}: {error.strerror}")
 

@@ -104,7 +104,7 @@ class RecordFile:
     def _open(self) -> Content:
         if not self._content:
             raw = self._closing.enter_context(self._opener())
-            self._content = Content(self.path, raw, self._encoding, self._max_record_bytes)
+            self._content = Content(self._part.path, raw, self._encoding, self._max_record_bytes)
         return self._content
 
     def _batches(self, content: Content, added: dict[str, Any]) -> Iterable[Undecoded]:
@@ -175,7 +175,8 @@ class RecordFile:
 
     def _lacks_id(self, row: Container[str]) -> bool:
         """Rows that hold both a prediction and its label need no id: their place in the file serves."""
-        return self.is_shared and self.plan.spelled("id") == "id" and "id" not in row and self.plan.is_plain
+        may_number = self.is_shared and self.plan.is_plain and not self.plan.row_fields
+        return may_number and self.plan.spelled("id") == "id" and "id" not in row
 
     def _locator(self, unit: str, numbers: Sequence[int] | Array) -> Callable[[int], str]:
         return lambda at: f"{self.path} {unit} {numbers[at]}"

@@ -1,0 +1,43 @@
+"""From what was put together to files that are read like any other."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from streameval.core.config import MonitorConfig, Stream
+from streameval.core.errors import Rejection
+from streameval.core.times import exact_time
+from streameval.core.timestamps import read_timestamp
+from streameval.offline.assembling.assembly import Assembly, Listed
+from streameval.offline.assembling.rows import rows_of
+from streameval.sources.files.converted import ConvertedFile
+from streameval.sources.files.record_file import RecordFile
+
+
+def add_empty_images(config: MonitorConfig, assemblies: list[Assembly], files: dict[Stream, list[RecordFile]]) -> None:
+    """An image with nothing in it has no row, and often no file. One of several sources may leave out any image."""
+    listed = [(one.plan.stream, one.listed()) for one in assemblies]
+    for assembly in (one for one in assemblies if len(config.sources(one.plan.stream)) == 1):
+        other: Stream = "labels" if assembly.plan.stream == "predictions" else "predictions"
+        of_others = {image: time for stream, own in listed if stream == other for image, time in own.items()}
+        assembly.add_empty_images(of_others | _listed_in(config, files[other]))
+
+
+def saved(config: MonitorConfig, assemblies: list[Assembly], scratch: Path) -> Iterator[RecordFile]:
+    for number, one in enumerate(assemblies):
+        records = [*one.rejected, *one.records.values()]
+        yield ConvertedFile(
+            one.origin, one.plan, scratch / f"assembled-{number}.jsonl", config.max_record_bytes, records
+        )
+
+
+def _listed_in(config: MonitorConfig, files: list[RecordFile]) -> Listed:
+    listed: Listed = {}
+    for file in (file for file in files if file.copy.is_file()):
+        paths = [path.text for path in file.plan.paths.get("timestamp", ())]
+        for row in (row for row in rows_of(config, file, paths) if not (row.rejection or row.unmet)):
+            with suppress(Rejection):
+                time = read_timestamp(row.values[paths[0]], file.plan.timestamp_format) if paths else math.nan
+                listed[row.id] = None if math.isnan(time) else exact_time(time)
+    return listed
