@@ -1,7 +1,6 @@
 """Assembles the commands. Each imports what only it needs inside its function, so that the others start quickly."""
 
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -34,6 +33,8 @@ app.command()(check)
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"streameval {version('streameval')}")
         raise typer.Exit
 

@@ -88,9 +88,11 @@ class Asked(NamedTuple):
 
     def cluster(self, has_files: bool) -> "AbstractContextManager[Cluster | None]":
         """A ledger is read by this process, whatever the shards."""
+        if not has_files or self.config.shards == 1:
+            return nullcontext()
         from streameval.offline.on_cluster import cluster_for
 
-        return cluster_for(self.whole or Config(monitors=[self.config]), self.config) if has_files else nullcontext()
+        return cluster_for(self.whole or Config(monitors=[self.config]), self.config)
 
 
 def monitor_asked(

@@ -63,9 +63,7 @@ def replay(
 ) -> None:
     """Evaluate a period of the monitor's ledger, or files, with the daemon's engine."""
     from streameval.export.mistakes import require_writable
-    from streameval.export.table import tables
     from streameval.ledger.period import Period
-    from streameval.offline import post_mortem
     from streameval.offline.period import period_of_ledger, why_empty
     from streameval.offline.replay import replay_period, require_pairs, save_longest_window, why_windows_are_empty
 
@@ -75,6 +73,8 @@ def replay(
     if reference and chosen.reference and reference.resolve() == Path(chosen.reference).resolve():
         chosen.reference = None  # it is about to be written, and may not exist yet
     is_html = output is OutputFormat.html
+    if is_html:
+        from streameval.offline import post_mortem
     with asked.cluster(bool(predictions)) as cluster:  # the examples are read from its ledger as they are printed
         if predictions:
             from streameval.offline.inputs import paths_of
@@ -96,6 +96,8 @@ def replay(
         if is_html:
             sys.stdout.buffer.write(page.encode())
         elif output is OutputFormat.table:
+            from streameval.export.table import tables
+
             console().print(*tables(snapshot))
         elif output is OutputFormat.json:
             sys.stdout.buffer.write(msgspec.json.encode(monitor_json(snapshot, with_details=True)) + b"\n")

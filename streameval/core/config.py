@@ -263,6 +263,10 @@ class MonitorConfig(Section, kw_only=True):
         longest = max((window.micros for window in self.windows if math.isfinite(window.micros)), default=0)
         return max(30 * DAY, longest + self.label_wait.micros) if self.keep is None else self.keep.micros
 
+    def exactly(self, ids_are_text: bool = False) -> "MonitorConfig":
+        """For sums that are never stored, so that a task may keep what makes a bounded figure exact."""
+        return self
+
     def keeping_all(self) -> "MonitorConfig":
         """For a ledger that lasts no longer than its process."""
         return structs.replace(self, keep=Duration("all"))

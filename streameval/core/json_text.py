@@ -14,6 +14,7 @@ from streameval.core.errors import Rejection
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
+_NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _SIGNATURES = {
     (b"Obj\x01",): "an Avro container file",
     (b"\x1f\x8b",): "gzip data",
@@ -35,8 +36,8 @@ _decode = msgspec.json.Decoder().decode
 def parse_json(value: bytes, max_nesting: int, decode: Callable[[bytes], Any] = _decode) -> Any:
     """`decode` may be one that passes over the fields that are not wanted."""
     if len(value) > max_nesting and value.count(b"[") + value.count(b"{") > max_nesting:
-        structure = np.frombuffer(_STRING.sub(b"", without_framing(value)), np.uint8)
-        if _DEPTH_CHANGE[structure].cumsum().max(initial=0) > max_nesting:
+        structure = np.frombuffer(_outside_strings(without_framing(value)), np.uint8)
+        if _DEPTH_CHANGE.take(structure).cumsum().max(initial=0) > max_nesting:
             raise Rejection(f"nests deeper than max_nesting ({max_nesting})", reason="too_large")
     text = value if value.startswith(b"{") else without_framing(value).removeprefix(b"\xef\xbb\xbf")
     try:
@@ -48,6 +49,13 @@ def parse_json(value: bytes, max_nesting: int, decode: Callable[[bytes], Any] = 
             if isinstance(error, msgspec.ValidationError) or b"NaN" in text or b"Infinity" in text:
                 return json.loads(text.decode())
         raise Rejection(_likely_format(value) or f"is not valid JSON: {error}", reason="malformed") from None
+
+
+def _outside_strings(text: bytes) -> bytes:
+    """At least the brackets. Usually no string holds one, and then no string need be sought."""
+    if b"\\" not in text and b'"' not in (marks := text.translate(None, _NOT_MARKS).replace(b'""', b"")):
+        return marks
+    return _STRING.sub(b"", text)
 
 
 def without_framing(value: bytes) -> bytes:

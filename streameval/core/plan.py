@@ -69,6 +69,7 @@ class Plan:
         has_nulls = (stream == "labels" or is_lone_list) and not row_fields
         self.path_of_nulls = self.spelled(self.payload_fields[0]) if has_nulls else None
         """Where a null means something else than an absent key does."""
+        self.reads_structures = task.reads_structures
         self.where = {
             FieldPath(text): [name for one in as_list(allowed) for name in names_meant_by(one)]
             for text, allowed in keys.where.items()

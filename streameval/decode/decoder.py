@@ -20,7 +20,7 @@ from streameval.core.timestamps import read_timestamp, read_timestamps
 from streameval.core.values import absent, name, tidy
 from streameval.decode.binary_formats import BinaryReader
 from streameval.decode.extract import Extractor
-from streameval.decode.extracted import Extracted, Part, Values, as_column
+from streameval.decode.extracted import Extracted, Part, Values, as_column, values_at
 from streameval.decode.features import Admit, FeatureReader
 from streameval.decode.given import Decodable, read_given
 from streameval.decode.ids import read_ids
@@ -95,7 +95,7 @@ class Decoder:
         extras = {field: read_measure(field, self._values(part, field), verdicts) for field in self.plan.measures}
         if self._stream == "labels":
             extras |= {"source": pa.repeat(self.plan.source.name, len(ids))} if self.plan.source.name else {}
-            whole = self._read_whole(payload_values)
+            whole = self._read_usable(payload_values, verdicts)
             payloads = verdicts.completed(whole, pa.binary(), self._label, *payload_values)
             if task.keeps_given:
                 extras["given"] = read_given(payload_values[0], task.label_kind, verdicts)
@@ -104,9 +104,18 @@ class Decoder:
         slices = {field: self._names(part, field, MISSING, verdicts) for field in config.slices}
         for field in config.stored_slices[len(slices) :]:
             slices[field] = _read_repeating(self._values(part, field), self._name_if_any, pa.string(), verdicts)
-        whole = self._read_whole(payload_values)
+        whole = self._read_usable(payload_values, verdicts)
         payloads = verdicts.completed(whole, pa.binary(), task.read_prediction, *payload_values)
         return Predictions(ids, times, arrivals, payloads, models, slices, *self._features.read(part), extras)
+
+    def _read_usable(self, values: list[Values], verdicts: Verdicts) -> Column | None:
+        """Reading a structure may add classes, which a record that is left out must not do."""
+        is_usable = verdicts.is_usable
+        if is_usable.all() or not self._task.reads_structures:
+            return self._read_whole(values)
+        rows = np.flatnonzero(is_usable)
+        whole = self._read_whole([values_at(one, rows) if isinstance(one, list) else one.take(rows) for one in values])
+        return None if whole is None else whole.take(pa.array(is_usable.cumsum() - 1, mask=~is_usable))
 
     def _read_whole(self, values: list[Values]) -> Column | None:
         """None if the rows must be read one by one, which also finds any that the task fails on."""

@@ -23,7 +23,9 @@ def table_part(table: pa.RecordBatch, plan: Plan) -> Part:
         if column is None:
             has_any = path.source == "value" and path.top_level_names & {*table.schema.names}
             columns[path.text] = _found_in_rows(table, path) if has_any else pa.nulls(len(table))
-        elif path.text == timestamp and pa.types.is_timestamp(column.type):
+        elif (path.text == timestamp and pa.types.is_timestamp(column.type)) or (
+            path.text == plan.path_of_nulls and plan.reads_structures and _has_plain_items(column)
+        ):
             columns[path.text] = column
         elif (plain := _as_plain(column)) is not None and not (path.text == plan.path_of_nulls and column.null_count):
             columns[path.text] = plain
@@ -45,6 +47,14 @@ def _members(table: pa.RecordBatch, group: FeaturePath) -> Values:
         members = {name[len(group.prefix) :]: table.column(name) for name in names if group.covers(name)}
     plain = {name: _as_feature(column) for name, column in members.items() if not _is_dated(column)}
     return pa.StructArray.from_arrays([*plain.values()], [*plain]) if plain else [{}] * len(table)
+
+
+def _has_plain_items(column: Column) -> bool:
+    """Whether every row is a list of structs, which hold only numbers, text and lists of numbers."""
+    if column.null_count or not (pa.types.is_list(column.type) and pa.types.is_struct(column.type.value_type)):
+        return False
+    kinds = [getattr(one.type, "value_type", one.type) for one in column.type.value_type]
+    return all(pa.types.is_integer(one) or pa.types.is_floating(one) or one == pa.string() for one in kinds)
 
 
 def _is_dated(column: Column) -> bool:

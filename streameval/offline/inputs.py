@@ -21,6 +21,7 @@ from streameval.offline.assembling.gather import gathered
 from streameval.offline.assembling.images import assembled_images, coco_images
 from streameval.sources.files import coco
 from streameval.sources.files.annotations.folder import AnnotationFolder
+from streameval.sources.files.coco_results import decode_results
 from streameval.sources.files.columns import folded, wanted_spellings
 from streameval.sources.files.content import DEFAULT_ENCODING, require_known_encoding
 from streameval.sources.files.delimited import MissingColumn
@@ -227,19 +228,24 @@ def _readable_twice(path: Path, copy: Path) -> Path:
 
 
 def _convert_coco(files: Files, task: AnyTask) -> None:
-    annotated = [f for f in files["labels"] if not f.plan.has_jq and coco.is_annotations(f.load_document("{"))]
+    annotated = [
+        f
+        for f in files["labels"]
+        if not f.plan.has_jq and coco.is_annotations(f.load_document("{", coco.decode_annotations))
+    ]
     if not annotated:
         return
-    results = [f for f in files["predictions"] if not f.plan.has_jq and coco.is_results(f.load_document("["))]
+    results = [
+        f for f in files["predictions"] if not f.plan.has_jq and coco.is_results(f.load_document("[", decode_results))
+    ]
     if task.meaning.get("box_format") != "xywh":
         raise ConfigError(
             f"{annotated[0].path} is in COCO's format, which needs the task detection and `box_format: xywh`"
         )
-    boxes = [box for file in results for box in file.document]
-    converted = coco.as_records(boxes, [file.document for file in annotated])
+    converted = coco.as_records([file.document for file in results], [file.document for file in annotated])
     for own, records in ((results, converted.predictions), (annotated, converted.labels)):
         for at, file in enumerate(own):
-            file.document = [] if at else records
+            file.document, file.has_text_ids = [] if at else records, converted.has_text_ids
     if converted.unknown_categories:
         log.warning(
             "the results have categories that the annotation file lacks, such as %s. A model's class indexes are often "

@@ -30,6 +30,9 @@ log = logging.getLogger(__name__)
 
 Rows = Iterable[tuple[str, pa.RecordBatch]]
 
+MOST_BYTES_KEPT_EXACTLY = 1 << 30
+"""Of files. With more, a detector's replay makes do with histograms, whose memory is bounded."""
+
 
 class Answer(NamedTuple):
     engine: Engine
@@ -59,7 +62,10 @@ def period_of(
     A period whose files are over `most_bytes` is sampled, and a notice says so.
     """
     config = structs.replace(config, windows=[Duration("all")])
-    stretches = Stretches.of(records, [(period.first, period.last + 1)], most_bytes)
+    spans = [(period.first, period.last + 1)]
+    stretches = Stretches.of(records, spans, most_bytes)
+    if most_bytes == math.inf and Stretches.of(records, spans, MOST_BYTES_KEPT_EXACTLY).share == 1:
+        config = config.exactly()
     engine = summed(config, stretches.rows(period.conditions, config.slices), {})
     if busiest := engine.state.series.busiest(config):  # only now is it known which they are
         engine = summed(config, stretches.rows(period.conditions, config.slices), busiest)

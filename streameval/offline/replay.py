@@ -23,7 +23,7 @@ from streameval.ledger.conditions import features_in
 from streameval.ledger.period import Period
 from streameval.offline.inputs import abreast, open_files
 from streameval.offline.on_cluster import Cluster
-from streameval.offline.period import Answer, period_of, require_fields, save_mistakes
+from streameval.offline.period import MOST_BYTES_KEPT_EXACTLY, Answer, period_of, require_fields, save_mistakes
 from streameval.offline.scratch import scratch_store
 from streameval.sources.files.content import DEFAULT_ENCODING
 
@@ -52,7 +52,7 @@ def replay_period(
             save_mistakes(mistakes, config, engine.ledger.records, period)
         return Answer(engine, whole, engine.ledger.records)
     require_fields(config, period, features_in(engine.ledger.stored.columns))
-    summed, own, records = period_of(config, engine.ledger.records, period, mistakes)
+    summed, own, records = period_of(engine.config, engine.ledger.records, period, mistakes)
     return Answer(summed, replace(whole, config=own.config, windows=own.windows, examples=own.examples), records)
 
 
@@ -76,6 +76,8 @@ def replay(
         reading = Reading(up_to=END if at is None else at, shares_records=is_shared)
         setup = Setup(reading=reading, has_ledger=bool(is_for_a_query or mistakes or config.examples))
         inputs = cluster.inputs(files) if cluster else []
+        if sum(file.size for file in files["predictions"]) <= MOST_BYTES_KEPT_EXACTLY:
+            config = config.exactly(any(file.has_text_ids for file in files["labels"]))
 
         def counted(only: dict[str, set[str]]) -> Engine:
             engine = (cluster.engine if cluster else Engine)(config.keeping_all(), scratch_store(), setup)

@@ -1,4 +1,6 @@
-"""Interpolated average precision, as COCO and VOC define it, from a histogram of hits and false alarms."""
+"""Interpolated average precision, as COCO and VOC define it, from hits and false alarms, or a histogram of them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,33 @@ from streameval.stats.ranking import Bounded
 
 COCO_RECALLS = np.linspace(0, 1, 101)
 VOC_2007_RECALLS = np.arange(11) / 10
+
+
+class Outcomes(NamedTuple):
+    """Of detections by falling score. The first two have a bit for each IoU threshold."""
+
+    hits: Array
+    false_alarms: Array
+    weights: Array
+
+
+def exact_average_precisions(outcomes: Outcomes, thresholds: int, objects: float, recalls: Array | None) -> Array:
+    """AP at each IoU threshold. Precision is read at `recalls`, or with None at every hit."""
+    # Most detections are false alarms at every threshold, and one running sum does for all of those.
+    is_stray = outcomes.false_alarms == (1 << thresholds) - 1
+    rest = np.flatnonzero(~is_stray & (outcomes.hits | outcomes.false_alarms != 0))
+    bits, weights = np.arange(thresholds, dtype=np.uint16)[:, None], outcomes.weights[rest]
+    hits, false_alarms = ((side[rest] >> bits & 1) * weights for side in (outcomes.hits, outcomes.false_alarms))
+    found = hits.cumsum(axis=1)
+    seen = found + false_alarms.cumsum(axis=1) + (outcomes.weights * is_stray).cumsum()[rest]
+    precisions = _envelope(found / np.where(seen > 0, seen, 1))
+    if recalls is None:
+        areas: Array = (hits * precisions).sum(axis=1) / objects
+        return areas
+    if outcomes.weights.dtype.kind == "f" and (weights % 1).any():  # rounding must not put the last hit out of reach
+        objects *= 1 - 1e-13
+    places = (own.searchsorted(recalls) for own in found / objects)
+    return np.array([own[at[at < len(own)]].sum() / len(recalls) for own, at in zip(precisions, places, strict=True)])
 
 
 def box_average_precisions(buckets: Buckets, objects: float, recalls: Array | None) -> list[Bounded]:

@@ -51,9 +51,12 @@ def overlaps(
 
 
 def _iou(one: Array, other: Array, is_over_own_area: Array, edge: float) -> Array:
-    sides = np.minimum(one[:, :2] + one[:, 2:], other[:, :2] + other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])
-    shared = np.maximum(sides + edge, 0).prod(axis=1)
-    area, other_area = (one[:, 2:] + edge).prod(axis=1), (other[:, 2:] + edge).prod(axis=1)
+    def common(start: Array, length: Array, other_start: Array, other_length: Array) -> Array:
+        side: Array = np.minimum(start + length, other_start + other_length) - np.maximum(start, other_start)
+        return np.maximum(side + edge, 0)
+
+    shared = common(*one.T[::2], *other.T[::2]) * common(*one.T[1::2], *other.T[1::2])
+    area, other_area = ((own[:, 2] + edge) * (own[:, 3] + edge) for own in (one, other))
     union = np.where(is_over_own_area, area, area + other_area - shared)
     iou: Array = np.divide(shared, union, out=np.zeros(len(shared)), where=union > 0)
     return iou

@@ -15,7 +15,17 @@ import numpy as np
 from streameval.core.arrays import Array, distinct, run_starts
 from streameval.stats.counts import Counts
 from streameval.stats.histogram import Histograms
-from streameval.stats.tables import DETAIL_BITS, DETAILS, CountsTable, HistogramsTable, Table, Tables, merged_tables
+from streameval.stats.tables import (
+    DETAIL_BITS,
+    DETAILS,
+    CountsTable,
+    HistogramsTable,
+    Kept,
+    KeptTable,
+    Table,
+    Tables,
+    merged_tables,
+)
 
 OTHER = "__other__"
 MISSING = "__missing__"
@@ -160,6 +170,10 @@ class SeriesSummary:
         if isinstance(table, Histograms):
             return table.between(*self._range).valued()
         return Histograms.of(_NOTHING, np.zeros(0), np.zeros((handle.width, 0), int), 0, False)
+
+    def kept(self, handle: KeptTable) -> Array:
+        table = self.summary.tables.get(handle)
+        return table.between(*self._range).items if isinstance(table, Kept) else _NOTHING
 
     def total(self, handle: CountsTable) -> Any:
         return self.counts(handle).counts[0].sum().item()

@@ -48,6 +48,33 @@ class Vectors:
 
 
 @dataclass(frozen=True, slots=True)
+class Kept:
+    """Sorted `keys`, which may repeat, and for each an object. It grows with the records, so it is never stored."""
+
+    keys: Array
+    items: Array
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        keys, items = np.concatenate([part.keys for part in parts]), np.concatenate([part.items for part in parts])
+        order = np.argsort(keys, kind="stable")
+        return cls(keys[order], items[order])
+
+    def between(self, start: int, stop: int, origin: int = 0) -> Self:
+        first, last = self.keys.searchsorted((start, stop))
+        return type(self)(self.keys[first:last] - origin, self.items[first:last])
+
+    def only(self, is_kept: Array) -> Self:
+        return type(self)(self.keys[is_kept], self.items[is_kept])
+
+    def with_keys(self, keys: Array) -> Self:
+        return type(self)(keys, self.items)
+
+    def valued(self) -> Self:
+        return self
+
+
+@dataclass(frozen=True, slots=True)
 class Handle:
     name: str
     """It is stored."""
@@ -69,7 +96,11 @@ class VectorsTable(Handle):
     __slots__ = ()
 
 
-Table = Counts | Histograms | Vectors
+class KeptTable(Handle):
+    __slots__ = ()
+
+
+Table = Counts | Histograms | Vectors | Kept
 Tables = dict[Handle, Table]
 
 

@@ -51,6 +51,7 @@ _Z_OF_TEN_BINS = 6
 """Ten independent z's have a length over this once in ten thousand times."""
 _RECALL_STEPS = np.arange(21) / 20
 _FPR_STEPS = np.sort(np.append(_RECALL_STEPS, (0.0001, 0.001, 0.01)))
+OUT_OF_SCALE = "is outside [0, 1]; for logits or other scales set `score_type: raw`"
 
 
 class ScoredConfig(MonitorConfig, kw_only=True):
@@ -72,7 +73,7 @@ class ScoredConfig(MonitorConfig, kw_only=True):
         if not self._may_be_rounded(scores):
             return scores
         if not self.is_in_scale(np.array(scores)).all():
-            raise Rejection("is outside [0, 1]; for logits or other scales set `score_type: raw`", field)
+            raise Rejection(OUT_OF_SCALE, field)
         mended: list[float] = self.without_rounding(np.array(scores)).tolist()
         return mended
 

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -25,7 +25,7 @@ _START_OF_DOCUMENT = re.compile(
 _LARGEST_DOCUMENT = 1 << 30
 
 
-def whole_document(content: Content) -> Any:
+def whole_document(content: Content, decode: Callable[[str], Any] = msgspec.json.decode) -> Any:
     """If the first lines open an array, or an object that goes on, the file is tried as one value. None for lines."""
     filled = [line for line in content.head if line.strip()]
     if not filled or (len(filled) > 1 and isinstance(json_or_rejection(filled[0].encode()), dict)):
@@ -35,7 +35,7 @@ def whole_document(content: Content) -> Any:
         return None
     text = _with_the_rest(head, content)
     try:
-        document = msgspec.json.decode(text)
+        document = decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
         if filled[0].strip() in ("[", "{") or (filled[0].lstrip().startswith("[{") and len(filled) == 1):
             raise Failure(f"{content.path}: {error}") from None

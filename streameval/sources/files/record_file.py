@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from streameval.core import arrays
 from streameval.core.arrays import Array
 from streameval.core.errors import Failure
 from streameval.core.messages import BATCH_BYTES, Documents, Messages, Table, Undecoded
@@ -28,6 +29,7 @@ from streameval.sources.files.json_lines import (
 )
 
 BATCH_ROWS = 10_000
+_BOXES_A_BATCH = 50_000
 
 
 class RecordFile:
@@ -42,7 +44,9 @@ class RecordFile:
         self._max_record_bytes = max_record_bytes
         self.is_shared = first_id is not None
         self.document: Any = None
-        """Once loaded, the whole of a file that is one JSON value, rather than one a line."""
+        """Once loaded, the whole of a file that is one JSON value, rather than one a line. Or its records."""
+        self.has_text_ids = False
+        """Whether it is a COCO file whose images' ids are text."""
         self._content: Content | None = None
         self._closing = ExitStack()
         self._opener: Callable[[], io.BufferedReader] = lambda: copy.open("rb")
@@ -54,12 +58,12 @@ class RecordFile:
     def bytes_read(self) -> int:
         return self._content.bytes_read if self._content else self.size
 
-    def load_document(self, opening: str) -> Any:
+    def load_document(self, opening: str, decode: Callable[[str], Any]) -> Any:
         """Sets `document`, if the file is one JSON value that starts so."""
         with explained(self.path, self._encoding):
             content = self._open()
             if content.format == "json" and "".join(content.head).lstrip().startswith(opening):
-                self.document = whole_document(content)
+                self.document = whole_document(content, decode)
         if self.copy.is_file():  # a pipe cannot be opened again
             self.close()
         return self.document
@@ -118,6 +122,8 @@ class RecordFile:
         if content.format == "delimited":
             lines = content.rows()
             return self._parsed(delimited_rows(lines, str(self.path), self.plan, self.is_shared, added), "line", added)
+        if isinstance(self.document, pa.RecordBatch):
+            return self._loaded_tables(self.document, added)
         document = whole_document(content) if self.document is None else self.document
         if document is None:
             return self._lines(content, added)
@@ -143,6 +149,13 @@ class RecordFile:
             columns = {name: self._repeated(name, value, len(numbers)) for name, value in added.items()} | own
             columns |= {"id": pa.array(self._first_id + numbers)} if self._lacks_id(columns) else {}
             yield Table(pa.record_batch(columns or {"": numbers}), self._locator("row", numbers))
+
+    def _loaded_tables(self, images: pa.RecordBatch, added: dict[str, Any]) -> Iterator[Table]:
+        for part in arrays.pieces(images["detections"].value_lengths().to_numpy() + 1, _BOXES_A_BATCH):
+            own, numbers = images[part], range(part.start + 1, part.stop + 1)
+            columns = {name: self._repeated(name, value, len(own)) for name, value in added.items()}
+            columns |= dict(zip(own.schema.names, own.columns, strict=True))
+            yield Table(pa.record_batch(columns), self._locator("item", numbers))
 
     def _repeated(self, name: str, value: Any, count: int) -> pa.Array:
         try:

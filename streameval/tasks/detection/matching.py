@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streameval.core.arrays import Array, pieces, ranks_in_runs
+from streameval.core.arrays import Array, distinct, pieces, ranks_in_runs
 from streameval.core.batches import Pairs
 from streameval.core.columns import (
     lengths_of,
@@ -17,7 +17,8 @@ from streameval.stats.sums import to_fixed
 from streameval.stats.tables import CountsTable, HistogramsTable, Tables
 from streameval.tasks.class_codes import BACKGROUND, CLASS_BITS, ONE_CLASS, TWO_CLASSES, Classes
 from streameval.tasks.classes.many import matrix_keys
-from streameval.tasks.detection.records import DETECTION, OBJECT, DetectionConfig, best_detections, exempt
+from streameval.tasks.detection import exact
+from streameval.tasks.detection.records import DETECTION, OBJECT, DetectionConfig, ExactConfig, best_detections, exempt
 
 COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 AREAS = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
@@ -56,7 +57,7 @@ def in_parts(pairs: Pairs) -> list[slice]:
 
 class Matching:
     def __init__(self, rows: Rows, pairs: Pairs, config: DetectionConfig, classes: Classes) -> None:
-        self._rows, self._config = rows, config
+        self._rows, self._config, self._ids, self._names = rows, config, pairs.id, classes.names
         self._is_coco = config.protocol == "coco"
         self._detections, self._images = best_detections(pairs.prediction, config.max_detections)
         self._objects, self._object_images = unpack(pairs.label, OBJECT)
@@ -69,37 +70,59 @@ class Matching:
         self._working = config.working_iou  # the last of the thresholds
         thresholds = np.append(COCO_THRESHOLDS if self._is_coco else [], self._working)
         limits = np.array(list(AREAS.values())[: sizes_reported(config)])
-        self._ignored = crowds[:, None] | _outside(self._objects["area"], limits)
+        self._ignored = (crowds | _outside(self._objects["area"], limits)).T
         object_groups = self._object_images << CLASS_BITS | self._objects["code"]
         self._found = self._overlaps(slice(None), self._groups, slice(None), object_groups, thresholds.min())
+        # Few detections lie on any object, so only those are matched.
+        near, places = distinct(self._found.detection)
+        of_near = self._found._replace(detection=places)
         if self._is_coco:
-            self._matches = boxes.match_greedily(self._found, self._groups, thresholds, self._ignored, crowds)
+            matches = boxes.match_greedily(of_near, self._groups[near], thresholds, self._ignored, crowds)
         else:
-            self._matches = boxes.match_best_only(self._found, len(self._groups), crowds)
+            matches = boxes.match_best_only(of_near, len(near), crowds)
+        self._matches = np.full(len(self._groups), boxes.UNMATCHED)
+        self._matches[near] = matches[:, 0, -1]
         # An unmatched detection indexes the extra last row, and so is no hit.
         counts_as_hit = np.vstack((~self._ignored[self._found.object], np.zeros(len(limits), bool)))
-        self._hits = counts_as_hit[self._matches, np.arange(len(limits))[:, None]]
-        outside = _outside(self._detections["box"][:, 2:].prod(axis=1), limits)
-        self._false_alarms = (self._matches == boxes.UNMATCHED) & ~outside[:, :, None]
+        # Both are sizes × detections, with a bit for each threshold.
+        bits = (1 << np.arange(len(thresholds))).astype(np.uint16)
+        self._hits, unmatched = (np.full((len(limits), len(self._groups)), one, np.uint16) for one in (0, bits.sum()))
+        self._hits[:, near] = (counts_as_hit[matches, np.arange(len(limits))[:, None]] @ bits).T
+        unmatched[:, near] = ((matches == boxes.UNMATCHED) @ bits).T
+        sides = self._detections["box"]
+        self._false_alarms = unmatched * ~_outside(sides[:, 2] * sides[:, 3], limits)
+        self._working_bit, self._swept = bits[-1], bits[:-1] if self._is_coco else bits
 
     def tables(self, capacities: tuple[int, int]) -> Tables:
-        swept = slice(-1) if self._is_coco else slice(None)
-        ranks, codes = ranks_in_runs(self._groups), self._codes
+        is_exact, swept = isinstance(self._config, ExactConfig), self._swept.sum(dtype=np.uint16)
+        hits, false_alarms, ranks = self._hits & swept, self._false_alarms & swept, ranks_in_runs(self._groups)
         by_score, recalled = [], []
-        for area in range(self._ignored.shape[1]):
+        for area in range(len(hits)):
             rows = self._rows.whole if area else self._rows
-            hits = self._hits[:, area, swept]
-            outcomes = np.hstack((hits, self._false_alarms[:, area, swept]))
-            used = np.flatnonzero(outcomes.any(axis=1))
-            items, keys = rows.take(self._images[used]), detail(area) | codes[used]
-            scores, counts = self._detections["score"][used], np.ascontiguousarray(outcomes[used].T, np.int8)
-            by_score.append(items.histograms(keys, scores, counts, capacities, self._config.probability))
-            found = hits[used].sum(axis=1)
-            recalled.append(items.count(keys, (0, *(found * (ranks[used] < n) for n in RECALL_DEPTHS), found)))
+            if not (area and is_exact):  # the curves and the slices need the first
+                by_score.append(self._histograms(rows, area, hits[area], false_alarms[area], capacities))
+            used = np.flatnonzero(hits[area])
+            found = np.bitwise_count(hits[area, used]).astype(np.int64)
+            by_depth = (0, *(found * (ranks[used] < n) for n in RECALL_DEPTHS), found)
+            recalled.append(rows.take(self._images[used]).count(detail(area) | self._codes[used], by_depth))
             wanted = (~self._ignored[:, area], 0, 0, 0)
             recalled.append(rows.take(self._object_images).count(detail(area) | self._object_codes, wanted))
-        tables: Tables = {PAIRS: self._rows.count(), boxes_table(self._config): Histograms.merge(by_score)}
-        return tables | {RECALLED: Counts.merge(recalled)} | self._working_tables()
+        tables: Tables = {PAIRS: self._rows.count(), RECALLED: Counts.merge(recalled)}
+        tables[boxes_table(self._config)] = by_score[0] if len(by_score) == 1 else Histograms.merge(by_score)
+        if is_exact:
+            outcomes = np.zeros(len(ranks), exact.OUTCOME)
+            outcomes["score"], outcomes["code"] = self._detections["score"], self._codes
+            outcomes["hits"][:, : len(hits)], outcomes["false_alarms"][:, : len(hits)] = hits.T, false_alarms.T
+            tables[exact.IMAGES] = exact.kept_images(self._rows, self._ids, outcomes, self._images, self._names)
+        return tables | self._working_tables()
+
+    def _histograms(
+        self, rows: Rows, area: int, hits: Array, false_alarms: Array, capacities: tuple[int, int]
+    ) -> Histograms:
+        used = np.flatnonzero(hits | false_alarms)
+        counts = np.vstack([side[used] & self._swept[:, None] != 0 for side in (hits, false_alarms)]).view(np.int8)
+        keys, scores = detail(area) | self._codes[used], self._detections["score"][used]
+        return rows.take(self._images[used]).histograms(keys, scores, counts, capacities, self._config.probability)
 
     def wrong_boxes(self) -> list[tuple[Array, Array]]:
         """The class and the image of each false alarm, and of each missed object, at the working thresholds."""
@@ -113,23 +136,24 @@ class Matching:
         """Rows of hits, false alarms, missed objects and the hits' summed overlap, at the working thresholds."""
         (hits, false_alarms, missed), size = self._working_outcomes(), len(self._rows)
         images = (self._images[hits], self._images[false_alarms], self._object_images[missed])
-        overlap = np.bincount(images[0], self._found.iou[self._matches[hits, 0, -1]], size)
+        overlap = np.bincount(images[0], self._found.iou[self._matches[hits]], size)
         return np.array([*(np.bincount(own, minlength=size) for own in images), overlap])
 
     def _working_outcomes(self) -> tuple[Array, Array, Array]:
         """Which detections are hits, which are false alarms, and which objects are missed."""
-        confident = self._is_confident
-        hits, missed = self._hits[:, 0, -1] & confident, ~self._ignored[:, 0]
-        missed[self._found.object[self._matches[hits, 0, -1]]] = False
-        return hits, self._false_alarms[:, 0, -1] & confident, missed
+        sides = (self._hits, self._false_alarms)
+        hits, false_alarms = ((side[0] & self._working_bit != 0) & self._is_confident for side in sides)
+        missed = ~self._ignored[:, 0]
+        missed[self._found.object[self._matches[hits]]] = False
+        return hits, false_alarms, missed
 
     def _working_tables(self) -> Tables:
         hits, false_alarms, missed = self._working_outcomes()
-        matches = self._matches[hits, 0, -1]
-        overlap = np.zeros(len(hits))
-        overlap[hits] = self._found.iou[matches]
-        codes = self._codes
-        working = self._rows.take(self._images).count(codes, (hits, false_alarms, *to_fixed(overlap)))
+        codes, used = self._codes, np.flatnonzero(hits | false_alarms)
+        overlap = np.zeros(len(used))
+        overlap[hits[used]] = self._found.iou[self._matches[hits]]
+        quantities = (hits[used], false_alarms[used], *to_fixed(overlap))
+        working = self._rows.take(self._images[used]).count(codes[used], quantities)
 
         spare, lost = np.flatnonzero(false_alarms), np.flatnonzero(missed)
         spare = spare[np.lexsort((-self._detections["score"][spare], self._images[spare]))]
@@ -162,5 +186,6 @@ class Matching:
 
 
 def _outside(areas: Array, limits: Array) -> Array:
-    outside: Array = (areas[:, None] < limits[:, 0]) | (areas[:, None] > limits[:, 1])
+    """Limits × areas."""
+    outside: Array = (areas < limits[:, :1]) | (areas > limits[:, 1:])
     return outside

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from hashlib import blake2b
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from msgspec import UNSET
@@ -12,6 +13,7 @@ from streameval.core import metrics as m
 from streameval.core.arrays import Array
 from streameval.core.batches import Duels, Pairs, Predictions
 from streameval.core.columns import Column, concatenate
+from streameval.core.config import Stream
 from streameval.core.errors import Rejection
 from streameval.core.metrics import Figures, Sample
 from streameval.core.mistakes import Mistakes
@@ -19,7 +21,12 @@ from streameval.core.snapshot import Notice
 from streameval.core.values import Kind
 from streameval.judge import signals as watch
 from streameval.stats import tally
-from streameval.stats.box_precision import COCO_RECALLS, VOC_2007_RECALLS, box_average_precisions
+from streameval.stats.box_precision import (
+    COCO_RECALLS,
+    VOC_2007_RECALLS,
+    box_average_precisions,
+    exact_average_precisions,
+)
 from streameval.stats.confusion import ratio
 from streameval.stats.duels import tables_of_terms
 from streameval.stats.evidence import Evidence, among, worth
@@ -39,11 +46,12 @@ from streameval.tasks import scoring
 from streameval.tasks.base import Task, figures_of_each
 from streameval.tasks.class_codes import CLASS_BITS, Classes
 from streameval.tasks.classes import many
-from streameval.tasks.detection import matching
+from streameval.tasks.detection import exact, matching
 from streameval.tasks.detection.errors import ERRORS, Errors, report_errors
 from streameval.tasks.detection.layouts import box_layouts
 from streameval.tasks.detection.matching import AREAS, COCO_THRESHOLDS, RECALL_DEPTHS, Matching, detail, in_parts
-from streameval.tasks.detection.records import BoxReader, DetectionConfig, best_detections
+from streameval.tasks.detection.reading import BoxReader
+from streameval.tasks.detection.records import DetectionConfig, ExactConfig, best_detections
 from streameval.tasks.detection.units import unit_notices
 
 _RECALLS = {"coco": COCO_RECALLS, "voc": None, "voc2007": VOC_2007_RECALLS}
@@ -57,6 +65,7 @@ class Detection(Task[DetectionConfig]):
     prediction_fields: ClassVar[dict[str, Kind]] = {"detections": "structure"}
     label_field = "objects"
     label_kind = "structure"
+    reads_structures = True
     floors = (
         *("mean_average_precision", "mean_average_recall", "mean_iou", "precision", "recall", "f1"),
         *(*many.CLASS_FLOORS, "class_box_average_precision"),
@@ -73,6 +82,7 @@ class Detection(Task[DetectionConfig]):
         self._reader = BoxReader(config, classes, self.signs)
         self.layouts = box_layouts(classes)
         self._known_precisions: dict[bytes, Array] = {}
+        self._known_exactly: WeakKeyDictionary[Summary, dict[int, list[Array]]] = WeakKeyDictionary()
         self._is_coco = config.protocol == "coco"
         self._thresholds = len(COCO_THRESHOLDS) if self._is_coco else 1
         self._main_iou = "0.50:0.95" if self._is_coco else f"{config.iou_threshold:.2f}"
@@ -83,10 +93,13 @@ class Detection(Task[DetectionConfig]):
     def read_prediction(self, *values: Any) -> bytes:
         if values[0] is UNSET:
             raise Rejection("is missing", "detections", "missing_field")
-        return self._reader.detections([] if values[0] is None else values[0])
+        return self._reader.payload("detections", [] if values[0] is None else values[0])
 
     def read_label(self, value: Any) -> bytes:
-        return self._reader.objects(value)
+        return self._reader.payload("objects", value)
+
+    def read_columns(self, stream: Stream, *columns: Column) -> Column:
+        return self._reader.payloads("objects" if stream == "labels" else "detections", columns[0])
 
     def summarise_predictions(self, rows: Rows, predictions: Predictions) -> Tables:
         detections, images = best_detections(predictions.payload, self.config.max_detections)
@@ -286,6 +299,8 @@ class Detection(Task[DetectionConfig]):
 
         They are most of a refresh's work, and `figures`, `report` and `profile` each ask for a whole model's.
         """
+        if summary.is_whole and isinstance(self.config, ExactConfig):
+            return self._exact_precisions(summary, self.config.ids_are_text)[area]
         table = self._histograms(summary).between(detail(area), detail(area + 1), detail(area))
         if not summary.is_whole:
             return self._work_out_precisions(table, recalled)
@@ -297,6 +312,22 @@ class Detection(Task[DetectionConfig]):
                 self._known_precisions.clear()
             precisions = self._known_precisions[digest.digest()] = self._work_out_precisions(table, recalled)
         return precisions
+
+    def _exact_precisions(self, summary: SeriesSummary, ids_are_text: bool) -> list[Array]:
+        """`_precisions` for every size, with bounds of 0."""
+        known = self._known_exactly.setdefault(summary.summary, {})
+        if summary.series not in known:
+            recalls, sizes = _RECALLS[self.config.protocol], range(matching.sizes_reported(self.config))
+            recalled = [self._recalled(summary, area) for area in sizes]
+            found = [{code: np.zeros((self._thresholds, 2)) for code in own} for own in recalled]
+            for code, by_area in exact.ranked_outcomes(summary, self.classes.names, len(sizes), ids_are_text):
+                for area in (area for area in sizes if code in recalled[area]):
+                    objects = recalled[area][code][0]
+                    found[area][code][:, 0] = exact_average_precisions(
+                        by_area[area], self._thresholds, objects, recalls
+                    )
+            known[summary.series] = [np.array([*own.values()]) for own in found]
+        return known[summary.series]
 
     def _work_out_precisions(self, table: Histograms, recalled: dict[int, list[int]]) -> Array:
         recalls = _RECALLS[self.config.protocol]
