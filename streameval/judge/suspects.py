@@ -69,7 +69,7 @@ def _grown_box_errors(whole: Sides) -> Blame:
     now, before = rates.tolist()
     suspects: list[Suspect] = [{"box_error": TYPES[at], "before": before[at], "now": now[at]} for at in grown]
     own_now, own_before = (f"{100 * side[grown[0]]:,.1f}".removesuffix(".0") for side in (now, before))
-    return Blame(suspects, f", with `{TYPES[grown[0]]}` errors up from {own_before} to {own_now} per 100 objects")
+    return Blame(suspects, f", with errors of type {TYPES[grown[0]]} up from {own_before} to {own_now} per 100 objects")
 
 
 def _slices_blamed(surest: Signal, named: Signal, whole: Sides, slices: Mapping[SeriesName, Sides]) -> Blame:

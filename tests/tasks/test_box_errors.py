@@ -112,4 +112,4 @@ def test_a_drop_names_the_type_that_grew_and_not_one_that_was_always_common(faul
     (drop,) = [one for one in driven.restarted().findings if one.kind == "drop"]
     now = 1.2 if fault == "background" else 0.6
     assert drop.suspects == [{"box_error": fault, "before": 0, "now": pytest.approx(now)}]
-    assert drop.summary.endswith(f", with `{fault}` errors up from 0 to {now * 100:.0f} per 100 objects")
+    assert drop.summary.endswith(f", with errors of type {fault} up from 0 to {now * 100:.0f} per 100 objects")

@@ -19,7 +19,6 @@ export function boxErrorCard(view) {
   const types = Object.keys(MEANINGS).filter((type) => isKnown(errorsOf(view, type)));
   if (!types.length) return null;
   const total = types.reduce((sum, type) => sum + errorsOf(view, type), 0);
-  // Of the objects, and not of the images, since both counts then have the same weights.
   const rateOf = (one, type) => {
     const supports = one.all("class_support", { window: one.window, model: view.model });
     const rate = errorsOf(one, type) / supports.reduce((sum, { value }) => sum + value, 0);
@@ -31,12 +30,14 @@ export function boxErrorCard(view) {
     return row(
       type,
       [titleOf(type), html`<small class="under">${MEANINGS[type]}</small>`],
-      [bar(errorsOf(view, type) / total), count(errorsOf(view, type))],
+      count(errorsOf(view, type)),
+      bar(errorsOf(view, type) / total),
       compared(view, (one) => rateOf(one, type)),
       worst ? nameOf(worst.labels.class) : "–",
     );
   });
-  return card("box-errors", "Box errors", subtitleOf(view), table(["Type", "Boxes", "Per object", "Most in"], rows));
+  const headings = ["Type", "Boxes", "Share", "Per object", "Most in"];
+  return card("box-errors", "Box errors", subtitleOf(view), table(headings, rows));
 }
 
 function words({ type, score, iou, predicted, actual }) {

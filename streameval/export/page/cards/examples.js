@@ -3,6 +3,7 @@
 import { html } from "../libraries.js";
 import { Card, choice, choices, nameOf, note, row, table } from "../parts.js";
 import { figure, isKnown, timeOf, titleOf } from "../words.js";
+import { wrongBoxes } from "./boxes.js";
 
 const COMMON_KEYS = ["id", "time", "kind", "model", "slices"];
 
@@ -26,7 +27,7 @@ export function exampleCard(view) {
       html`<code>${nameOf(example.id)}</code>`,
       timeOf(example.time, view.now, true),
       titleOf(example.kind),
-      ...ownKeys.map((key) => nameOf(valueText(example[key]))),
+      ...ownKeys.map((key) => (key === "box_errors" ? wrongBoxes(example[key]) : nameOf(valueText(example[key])))),
       ...fields.map((field) => nameOf(valueText(example.slices[field]))),
     ),
   );

@@ -54,6 +54,10 @@ function suspectWords(view, finding, suspect) {
     const subject = metric === finding.metric ? "" : `: ${titleOf(metric)}`;
     return [link, `${subject} ${moved}, which explains ${percent(explains)} of the change`];
   }
+  if ("box_error" in suspect) {
+    const link = lead(view, finding, "box-errors", {}, titleOf(suspect.box_error));
+    return [link, ` errors went from ${figure(suspect.before)} to ${figure(suspect.now)} per object`];
+  }
   if ("feature" in suspect) {
     return [
       "The feature ",

@@ -2,6 +2,7 @@
 // It gives nothing if the view lacks its figures. `compared` in parts.js puts a figure beside its baseline.
 
 import { html } from "../libraries.js";
+import { boxErrorCard } from "./boxes.js";
 import { classCards } from "./classes.js";
 import { comparisonCard } from "./comparison.js";
 import { confusionCards } from "./confusion.js";
@@ -19,7 +20,7 @@ import { joinCard, rejectionCard, sourceCard } from "./streams.js";
 /** The post-mortem has these too. */
 const OF_THE_CHOICE = {
   headline: [headlineTiles],
-  causes: [historyCard, periodFindingCard, segmentCard, sliceCard, featureCard, exampleCard],
+  causes: [historyCard, periodFindingCard, boxErrorCard, segmentCard, sliceCard, featureCard, exampleCard],
   charts: [curveCards, confusionCards, classCards, errorCard, cutoffCard],
   tables: [comparisonCard, projectedCard, unlabelledCard],
 };
