@@ -18,6 +18,7 @@ NAMES = (
     "spark",
     "costs",
     "tasks",
+    "detection",
     "accuracy",
     "estimates",
     "paging",

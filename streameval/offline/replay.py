@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from streameval.cluster.file_engine import FileEngine
 from streameval.core.config import STREAMS, MonitorConfig, Stream
 from streameval.core.errors import Failure
 from streameval.core.paths import FeaturePath
@@ -22,10 +22,12 @@ from streameval.export.mistakes import require_writable
 from streameval.ledger.conditions import features_in
 from streameval.ledger.period import Period
 from streameval.offline.inputs import abreast, open_files
-from streameval.offline.on_cluster import Cluster
 from streameval.offline.period import MOST_BYTES_KEPT_EXACTLY, Answer, period_of, require_fields, save_mistakes
 from streameval.offline.scratch import scratch_store
 from streameval.sources.files.content import DEFAULT_ENCODING
+
+if TYPE_CHECKING:
+    from streameval.offline.on_cluster import Cluster
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ def replay_period(
     on_progress: Callable[[float], None],
     mistakes: Path | None,
     encoding: str,
-    cluster: Cluster | None = None,
+    cluster: "Cluster | None" = None,
     is_one_period: bool = False,
 ) -> Answer:
     """A period that is narrowed takes the place of the monitor's windows, as any does with `is_one_period`."""
@@ -64,7 +66,7 @@ def replay(
     mistakes: Path | None = None,
     encoding: str = DEFAULT_ENCODING,
     is_for_a_query: bool = False,
-    cluster: Cluster | None = None,
+    cluster: "Cluster | None" = None,
 ) -> Engine:
     """An engine that has read the files. No id expires until then, so the order of the rows does not matter."""
     with ExitStack() as cleanup:
@@ -80,10 +82,11 @@ def replay(
             config = config.exactly(any(file.has_text_ids for file in files["labels"]))
 
         def counted(only: dict[str, set[str]]) -> Engine:
-            engine = (cluster.engine if cluster else Engine)(config.keeping_all(), scratch_store(), setup)
+            given = config.keeping_all(), scratch_store(), setup
+            engine = (on_cluster := cluster and cluster.engine(*given)) or Engine(*given)
             engine.state.series.chosen.update(only)
-            if isinstance(engine, FileEngine):
-                engine.count_in_no_order(inputs, at)
+            if on_cluster:
+                on_cluster.count_in_no_order(inputs, at)
             else:
                 drive(engine, abreast(files, on_progress), partial(_as_of, engine, at), in_time_order=False)
             engine.flush()

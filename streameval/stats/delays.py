@@ -47,7 +47,7 @@ def bins_of(shares_of_the_wait: Array) -> Array:
     return EDGES.searchsorted(np.minimum(shares_of_the_wait, 1))
 
 
-def draw_shares_come(labels: Cells, draws: int, rng: np.random.Generator) -> Array:
+def draw_shares_come(labels: Cells, draws: int, rng: "np.random.Generator") -> Array:
     """For each draw from the posterior, the share of such labels that has come by each of `EDGES`.
 
     This is the chain ladder. Of the labels that came by one edge, it asks how many had come by the edge before, and it

@@ -93,7 +93,7 @@ class Projector:
             float(come / expected) if (expected := come + to_come.mean()) else None,
         )
 
-    def _kind(self, kind: int, made: Cells, window: Cells, earlier: Cells, rng: np.random.Generator) -> _Kind:
+    def _kind(self, kind: int, made: Cells, window: Cells, earlier: Cells, rng: "np.random.Generator") -> _Kind:
         """The model may have just changed, so the predictions are grouped by age, and each group has its own rate.
 
         The youngest group is just old enough to have had a label. Each rate has the older group's for its prior,
@@ -154,7 +154,7 @@ def _with_defaults(kinds: list[_Kind], default: int, made: Cells, replaced: Cell
     return totals[::-1] if default else totals
 
 
-def _scaled_up(kinds: list[_Kind], made: Cells, rng: np.random.Generator) -> list[Array]:
+def _scaled_up(kinds: list[_Kind], made: Cells, rng: "np.random.Generator") -> list[Array]:
     """Likewise where those that get a label are a sample of their side, and stand for those that get none."""
     number, labelled = made.number.sum(), kinds[0].number + kinds[1].number + kinds[0].to_come + kinds[1].to_come
     weights = [kind.weight + kind.to_come * kind.usual_weight for kind in kinds]

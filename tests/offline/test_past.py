@@ -26,6 +26,7 @@ from streameval.export.http import Server
 from streameval.ledger.period import Period
 from streameval.offline import period_process
 from streameval.store.directory import StateDirectory
+from streameval.tasks.detection.records import DetectionConfig
 from tests.export.sites import Status
 from tests.judge.test_findings import EXAMPLES
 from tests.support.engine import T0, Driven
@@ -134,7 +135,8 @@ def test_a_period_equals_scikit_learn_after_corrections(task, stored):
 
 @pytest.mark.parametrize("task", EXAMPLES)
 @pytest.mark.parametrize("keys", [[], ["--set=label_wait=2h"]])
-def test_the_whole_ledger_gives_what_the_monitor_counted(task, keys, stored):
+def test_the_whole_ledger_gives_what_the_monitor_counted(task, keys, stored, monkeypatch):
+    monkeypatch.setattr(DetectionConfig, "exactly", lambda self: self)  # by histograms, as the monitor counts
     predict, label = EXAMPLES[task]
     driven = stored(task, examples=3, **{"box_format": "xywh"} if task == "detection" else {})
     driven.pairs([predict(n % 2) | {"age": n} for n in range(30)], [label(n % 3 % 2) for n in range(30)])
