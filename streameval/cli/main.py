@@ -1,5 +1,6 @@
 """Assembles the commands. Each imports what only it needs inside its function, so that the others start quickly."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -53,3 +54,5 @@ def main() -> None:
     except Failure as failure:
         print(f"streameval: {logs.redacted(str(failure))}", file=sys.stderr)
         sys.exit(failure.exit_code)
+    finally:
+        gc.freeze()  # or Python would search every object for cycles as it exits

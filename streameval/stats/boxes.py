@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.core.arrays import Array, pieces, ranks_in_runs, run_starts
+from streameval.core.arrays import Array, pieces, ranks_in_runs, run_starts, starts_of
 
 UNMATCHED = -1
 _PAIRS_AT_ONCE = 200_000
+_PREFERRED = 1 << 30
+"""More than there are candidates."""
 
 
 class Overlaps(NamedTuple):
@@ -37,12 +39,12 @@ def overlaps(
 ) -> Overlaps:
     """The pairs that overlap by at least `least`. `edge` is added to each side: VOC counts both end pixels."""
     first, last = object_groups.searchsorted(groups), object_groups.searchsorted(groups, side="right")
-    found = []
+    found, object_boxes = [], np.ascontiguousarray(object_boxes)
     for part in pieces(last - first, _PAIRS_AT_ONCE) or [slice(0, 0)]:
         detection = np.repeat(np.arange(part.start, part.stop), last[part] - first[part])
         target = first[detection] + ranks_in_runs(detection)
         # COCO measures a detection in a crowd region against its own area alone.
-        iou = _iou(boxes[detection], object_boxes[target], crowds[target] & (not is_voc), edge)
+        iou = _iou(boxes[detection], object_boxes.take(target, axis=0), crowds[target] & (not is_voc), edge)
         near = np.flatnonzero(iou >= least)
         # Of equal overlaps, COCO takes the last object and VOC the first.
         near = near[np.lexsort((-target[near] if is_voc else target[near], iou[near], detection[near]))]
@@ -76,13 +78,13 @@ def match_greedily(found: Overlaps, groups: Array, thresholds: Array, ignored: A
     for candidates in np.split(by_round, run_starts(rounds[by_round]))[1:]:
         objects, detections = found.object[candidates], found.detection[candidates]
         allowed = (found.iou[candidates, None, None] >= thresholds) & (~taken[objects] | crowds[objects, None, None])
-        preference = candidates[:, None] + ~ignored[objects] * len(found.iou)
-        firsts = run_starts(detections)
-        best = np.maximum.reduceat(np.where(allowed, preference[:, :, None], UNMATCHED), firsts)
-        chosen = np.where(best < 0, UNMATCHED, best % len(found.iou))
-        matches[detections[firsts]] = chosen
-        _, setting, threshold = where = np.nonzero(chosen >= 0)
-        taken[found.object[chosen[where]], setting, threshold] = True
+        preference = (candidates[:, None] + ~ignored[objects] * _PREFERRED).astype(np.int32)
+        offers, firsts = np.where(allowed, preference[:, :, None], UNMATCHED), run_starts(detections)
+        best, sizes = offers[firsts], np.diff(firsts, append=len(offers))
+        if (several := sizes > 1).any():  # `reduceat` is slow, and most detections lie on one object
+            best[several] = np.maximum.reduceat(offers[np.repeat(several, sizes)], starts_of(sizes[several])[:-1])
+        matches[detections[firsts]] = np.where(best < 0, UNMATCHED, best & _PREFERRED - 1)
+        taken[objects] |= allowed & (offers == np.repeat(best, sizes, axis=0))
     return matches
 
 

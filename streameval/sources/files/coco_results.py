@@ -106,12 +106,17 @@ def _shorter_lists(text: str) -> Iterator[str]:
     yield opening + text[start:]
 
 
+def _references(items: list[_Plain]) -> list[Any]:
+    """An id alone is quicker to look up."""
+    return [one.image_id if one.file_name is None else (one.image_id, one.file_name) for one in items]
+
+
 def _columns(parts: Iterable[list[_Plain]]) -> Results:
     references: defaultdict[Any, int] = defaultdict(count().__next__)
     categories: defaultdict[int | str, int] = defaultdict(count().__next__)
     columns = [
         (
-            np.fromiter([references[one.image_id, one.file_name] for one in items], np.int32, len(items)),
+            np.fromiter(map(references.__getitem__, _references(items)), np.int32, len(items)),
             np.fromiter([categories[one.category_id] for one in items], np.int32, len(items)),
             np.fromiter(chain.from_iterable([one.bbox for one in items]), float, 4 * len(items)),
             np.fromiter([one.score for one in items], float, len(items)),
@@ -119,5 +124,5 @@ def _columns(parts: Iterable[list[_Plain]]) -> Results:
         for items in parts
     ]
     reference_of, category_of, sides, scores = map(np.concatenate, zip(*columns, strict=True))
-    named = [Reference(*one) for one in references]
+    named = [Reference(*one) if isinstance(one, tuple) else Reference(one, None) for one in references]
     return Results(named, [*categories], reference_of, category_of, sides.reshape(-1, 4), scores)

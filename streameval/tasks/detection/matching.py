@@ -35,7 +35,10 @@ _MAX_WORK = 2_000_000
 
 
 def boxes_table(config: DetectionConfig) -> HistogramsTable:
-    """For each size and class, by score: the hits at each IoU threshold, then the false alarms at each."""
+    """For each size and class, by score: the hits at each IoU threshold, then the false alarms at each.
+
+    An exact replay has only what its curves and slices need.
+    """
     return HistogramsTable("boxes", 2 * (len(COCO_THRESHOLDS) if config.protocol == "coco" else 1), ONE_CLASS)
 
 
@@ -119,8 +122,10 @@ class Matching:
     def _histograms(
         self, rows: Rows, area: int, hits: Array, false_alarms: Array, capacities: tuple[int, int]
     ) -> Histograms:
+        is_for_curves = isinstance(self._config, ExactConfig) and not self._config.slices
+        bits = self._swept[:1] if is_for_curves else self._swept
         used = np.flatnonzero(hits | false_alarms)
-        counts = np.vstack([side[used] & self._swept[:, None] != 0 for side in (hits, false_alarms)]).view(np.int8)
+        counts = np.vstack([side[used] & bits[:, None] != 0 for side in (hits, false_alarms)]).view(np.int8)
         keys, scores = detail(area) | self._codes[used], self._detections["score"][used]
         return rows.take(self._images[used]).histograms(keys, scores, counts, capacities, self._config.probability)
 

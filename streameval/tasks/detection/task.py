@@ -343,7 +343,7 @@ class Detection(Task[DetectionConfig]):
 
     def _curves(self, buckets: Buckets, objects: int) -> dict[str, dict[str, list[Any]]]:
         """The P-R curve at the first IoU threshold: 0.5 for COCO, and `iou_threshold` for VOC."""
-        counts = buckets.counts[[self._thresholds, 0]]
+        counts = buckets.counts[[len(buckets.counts) // 2, 0]]
         used = counts.any(axis=0)
         ranking = Ranking(Buckets(buckets.low[used], buckets.high[used], counts[:, used]))
         hits, seen = ranking.true_positives, ranking.true_positives + ranking.false_positives
