@@ -1,5 +1,7 @@
 """Which fields a stream has, and where its config says to find them."""
 
+from collections import Counter
+
 from msgspec import structs
 
 from streameval.core.config import MonitorConfig, Source, Stream, StreamConfig
@@ -87,6 +89,10 @@ class Plan:
         """The keys that have a meaning of their own, and so are not among the features `*`."""
         every_path += self.features
         self.distinct_paths = list({path.text: path for path in every_path}.values())
+        uses = Counter(name for path in every_path for name in path.top_level_names)
+        typed = ((self.paths[name][0], kind) for name, kind in task.usual_types.items() if name in self.paths)
+        self.usual_types = {path.text: kind for path, kind in typed if path.is_flat and uses[path.text] == 1}
+        """By the keys that nothing else reads."""
         self.needs_envelope = keys.format != "json" or any(path.source != "value" for path in every_path)
 
     def is_read_as_name(self, path: FieldPath) -> bool:

@@ -14,6 +14,7 @@ class Readable(Protocol):
     label_field: ClassVar[str]
     label_kind: ClassVar[Kind]
     reads_structures: ClassVar[bool]
+    usual_types: ClassVar[dict[str, Any]]
     has_amounts: ClassVar[bool]
 
     def read_prediction(self, *values: Any) -> bytes: ...

@@ -37,6 +37,10 @@ class Extractor:
         is_ascii = all(map(str.isascii, plan.top_level_names))  # msgspec would miss any other name
         can_skip_keys = plan.is_plain and is_ascii and not plan.feature_groups
         self._decode_json = msgspec.json.Decoder(wanted if can_skip_keys else Any).decode
+        self._decode_usual = None
+        if can_skip_keys and plan.usual_types:
+            usual = TypedDict("usual", dict.fromkeys(plan.top_level_names, Any) | plan.usual_types, total=False)  # type: ignore[misc]
+            self._decode_usual = msgspec.json.Decoder(usual).decode
 
     def extract(self, records: Undecoded) -> Extracted:
         result = Extracted(records)
@@ -94,9 +98,11 @@ class Extractor:
         found, origins = [], []
         outside = [path for path in self._plan.distinct_paths if path.source != "value"]
         values = messages.values if len(rows) == len(messages) else messages.values.take(rows)
+        is_typed = self._decode_usual and len(messages) > 1  # `check` shows a lone record as it came
+        decode_json = self._decode_typed if is_typed else self._decode_json
         for at, value in zip(rows.tolist(), values.to_pylist(), strict=True):
             try:
-                documents = self._documents(value, _headers(messages, at), self._decode_json)
+                documents = self._documents(value, _headers(messages, at), decode_json)
                 for path in outside:
                     for document in documents:
                         document[path.text] = self._find_outside(path, messages, at)
@@ -109,6 +115,12 @@ class Extractor:
             found += documents
             origins += [at] * len(documents)
         self._add_part(found, origins, result)
+
+    def _decode_typed(self, text: bytes) -> Any:
+        try:
+            return (self._decode_usual or self._decode_json)(text)
+        except msgspec.ValidationError:
+            return self._decode_json(text)
 
     def _add_part(self, documents: list[dict[str, Any]], origins: list[int], result: Extracted) -> None:
         def column(path: FieldPath) -> list[Any]:

@@ -43,6 +43,8 @@ class Task(ABC, Generic[ConfigT]):
     """Whether a pair's label is the payloads of all its labels in a row, the one that would have won last."""
     reads_structures: ClassVar[bool] = False
     """Whether `read_columns` also takes Python lists, for values that are lists, mappings or of mixed types."""
+    usual_types: ClassVar[dict[str, Any]] = {}
+    """For some fields, a msgspec type. A batch of JSON is parsed straight into it, where the values fit."""
     has_amounts: ClassVar[bool] = False
     keeps_given: ClassVar[bool] = False
     """Whether `meaning` says how a scalar label is read. Labels then have the extra `given`, for `read_again`."""

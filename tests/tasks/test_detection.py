@@ -125,3 +125,10 @@ def test_a_bad_box_is_rejected_with_its_cause(bbox, cause):
     driven = detector([image(("can", 0.9, bbox))], [[]], box_format="xyxy")
     assert cause in driven.last_rejection
     assert driven.page("window_pairs") is None
+
+
+def test_a_batch_reads_loose_values_and_a_slice_inside_its_boxes():
+    predictions = [image(("can", 0.9, BOX)), image(("can", "0.8", ["10", 10, 20, 20])), {"detections": None}]
+    labels = [objects(("can", BOX))] * 3
+    assert detector(predictions, labels).page("recall") == pytest.approx(2 / 3)
+    assert detector(predictions, labels, slices=["detections[0].class"]).page("slice_recall", slice="can") == 1

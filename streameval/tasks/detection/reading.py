@@ -41,6 +41,9 @@ class _Object(_Box, kw_only=True, gc=False):
     is_difficult: Any = None
 
 
+USUAL_TYPES: dict[str, Any] = {"detections": list[_Detection], "objects": list[_Object]}
+
+
 class _Boxes(NamedTuple):
     """The boxes of some images, as they were given."""
 
@@ -77,7 +80,7 @@ class BoxReader:
         return self._packed(field, boxes or self._of_lists(field, listed, rejections), rejections)
 
     def _of_lists(self, field: str, values: list[Any], rejections: Rejections) -> _Boxes:
-        kind, items, flags = list[_Object] if field == "objects" else list[_Detection], list[Any](), list[int]()
+        kind, items, flags = USUAL_TYPES[field], list[Any](), list[int]()
         sizes = np.zeros(len(values), np.int64)
         for row, value in enumerate(values):
             try:

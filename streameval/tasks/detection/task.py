@@ -50,7 +50,7 @@ from streameval.tasks.detection import exact, matching
 from streameval.tasks.detection.errors import ERRORS, Errors, report_errors
 from streameval.tasks.detection.layouts import box_layouts
 from streameval.tasks.detection.matching import AREAS, COCO_THRESHOLDS, RECALL_DEPTHS, Matching, detail, in_parts
-from streameval.tasks.detection.reading import BoxReader
+from streameval.tasks.detection.reading import USUAL_TYPES, BoxReader
 from streameval.tasks.detection.records import DetectionConfig, ExactConfig, best_detections
 from streameval.tasks.detection.units import unit_notices
 
@@ -66,6 +66,7 @@ class Detection(Task[DetectionConfig]):
     label_field = "objects"
     label_kind = "structure"
     reads_structures = True
+    usual_types = USUAL_TYPES
     floors = (
         *("mean_average_precision", "mean_average_recall", "mean_iou", "precision", "recall", "f1"),
         *(*many.CLASS_FLOORS, "class_box_average_precision"),
