@@ -27,6 +27,7 @@ NAMES = (
     "suspects",
     "explain",
     "features",
+    "vectors",
     "sampling",
     "proxy",
     "tables",

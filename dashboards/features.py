@@ -7,7 +7,7 @@ from dashboards.queries import of_model
 
 _ANY_FEATURE = "streameval_feature_missing_rate"  # the one gauge that needs neither a baseline nor numbers
 _OF_MONITOR = f'{_ANY_FEATURE}{{monitor="$monitor"}}'
-_COLUMNS = {"PSI": "psi", "KS": "ks", "Missing": "missing_rate", "Mean": "mean"}
+_COLUMNS = {"PSI": "psi", "KS": "ks", "Distance": "distance", "Missing": "missing_rate", "Mean": "mean"}
 
 
 def _each(figure: str) -> str:
@@ -20,13 +20,17 @@ def _highest(figure: str) -> dict[str, str]:
 
 _listed = table(
     "Features",
-    "The most changed first. Categories have no KS or mean, and a window with no baseline has no PSI or KS.",
+    "The most changed first. Categories have no KS or mean, and only vectors have a distance. "
+    "Without a baseline there is no PSI, KS or distance.",
     {title: _each(figure) for title, figure in _COLUMNS.items()},
     highest_first=True,
 )
 _drift = [
     graph("PSI", "The ten highest at each moment. A daily cycle moves it too, so go by findings.", _highest("psi")),
     graph("KS", "The ten highest at each moment, among numeric features.", _highest("ks")),
+    graph(
+        "Distance", "How far each vector's mean is from the baseline's, in standard deviations.", _highest("distance")
+    ),
 ]
 _values = [
     graph("Missing", "The ten highest shares of predictions without a value.", _highest("missing_rate"), "percentunit"),

@@ -57,6 +57,8 @@ class Predictions(Batch):
     """A feature's value is a number or a category, or it is null in both."""
     extras: dict[str, Column] = field(default_factory=dict)
     """Its `weight` and `amount`, where the config maps them."""
+    vectors: dict[str, Column] = field(default_factory=dict)
+    """By feature, packed as float32. They are only summed, and neither the join nor the ledger stores them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -207,6 +207,9 @@ LABEL_MATURITY = _in("label_maturity", "Share that has come of the labels expect
 _in = Group("Features")
 FEATURE_PSI = _in("feature_psi", "Population stability index of an input against the baseline.", "feature")
 FEATURE_KS = _in("feature_ks", "Kolmogorov-Smirnov distance of a numeric input from the baseline.", "feature")
+FEATURE_DISTANCE = _in(
+    "feature_distance", "How far a vector input's mean is from the baseline's, in standard deviations.", "feature"
+)
 FEATURE_MISSING_RATE = _in("feature_missing_rate", "Share of the predictions that lack an input.", "feature")
 FEATURE_MEAN = _in("feature_mean", "Mean of a numeric input, where it is present.", "feature")
 

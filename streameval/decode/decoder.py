@@ -106,7 +106,9 @@ class Decoder:
             slices[field] = _read_repeating(self._values(part, field), self._name_if_any, pa.string(), verdicts)
         whole = self._read_usable(payload_values, verdicts)
         payloads = verdicts.completed(whole, pa.binary(), task.read_prediction, *payload_values)
-        return Predictions(ids, times, arrivals, payloads, models, slices, *self._features.read(part), extras)
+        numbers, categories, vectors, _ = features = self._features.read(part)
+        self.sightings.add_features(features)
+        return Predictions(ids, times, arrivals, payloads, models, slices, numbers, categories, extras, vectors)
 
     def _read_usable(self, values: list[Values], verdicts: Verdicts) -> Column | None:
         """Reading a structure may add classes, which a record that is left out must not do."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,8 @@ from streameval.core.plan import Plan
 from streameval.core.values import name, tidy
 from streameval.decode.dates import holds_only_dates, is_date, keys_of_dates
 from streameval.decode.extracted import Part, Values, as_column
+from streameval.decode.vectors import is_list_of_numbers, read_vectors
+from streameval.stats.vectors import MOST_DIMENSIONS
 
 Admit = Callable[[str], bool]
 """Says whether a feature is watched. A group may have more keys than `max_features`."""
@@ -25,22 +27,42 @@ Admit = Callable[[str], bool]
 _SPELLS_A_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 
 
+class Features(NamedTuple):
+    """The first three are those of a batch of predictions."""
+
+    numbers: dict[str, Column]
+    categories: dict[str, Column]
+    vectors: dict[str, Column]
+    too_long: dict[str, int]
+
+    def has_a_value(self, feature: str) -> bool:
+        return feature in self.categories or self.numbers[feature].null_count < len(self.numbers[feature])
+
+
 class FeatureReader:
     def __init__(self, plan: Plan, max_length: int, admit: Admit) -> None:
         self._plan, self._max_length, self._admit = plan, max_length, admit
 
-    def read(self, part: Part) -> tuple[dict[str, Column], dict[str, Column]]:
-        """The `numbers` and the `categories` of a batch of predictions."""
+    def read(self, part: Part) -> Features:
         named = {path.text: part.columns[path.text] for path in self._plan.features}
         given = dict(named)
         for group in self._plan.feature_groups:
             given |= self._members(group, part.columns[group.text])
-        numbers, categories = {}, {}
+        numbers, categories, vectors, too_long = {}, {}, {}, {}
         for feature, values in given.items():
-            numbers[feature], texts = self._split(values, self._plan.is_categorical(feature), feature in named)
+            is_categorical = self._plan.is_categorical(feature)
+            found = None if is_categorical else read_vectors(values)
+            if not isinstance(values, list) and is_list_of_numbers(values.type):
+                values = pa.nulls(len(values))
+            numbers[feature], texts = self._split(values, is_categorical, feature in named)
+            if found and found.longest > MOST_DIMENSIONS:
+                too_long[feature] = found.longest
+            if found and found.packed.null_count < len(found.packed):
+                vectors[feature] = found.packed
+                texts = found.categories() if texts is None else pc.coalesce(found.categories(), texts)
             if texts is not None and texts.null_count < len(texts):
                 categories[feature] = texts
-        return numbers, categories
+        return Features(numbers, categories, vectors, too_long)
 
     def _members(self, group: FeaturePath, objects: Any) -> dict[str, Values]:
         """`objects` are a struct column, or a list of dicts."""
@@ -74,6 +96,8 @@ class FeatureReader:
         return (numbers, texts) if places is None else (numbers.take(places), texts.take(places))
 
     def _value(self, value: Any, is_categorical: bool) -> float | str | None:
+        if isinstance(value, list):
+            return None
         try:
             text = repr(value) if isinstance(value, float) and abs(value) > 1e15 else name(value, "", 1 << 30)
         except (Rejection, ValueError):

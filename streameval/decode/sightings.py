@@ -10,6 +10,8 @@ from streameval.core.plan import Plan
 from streameval.core.snapshot import Notice
 from streameval.core.values import absent
 from streameval.decode.extracted import Part, Values
+from streameval.decode.features import Features
+from streameval.stats.vectors import MOST_DIMENSIONS
 
 
 class Sightings:
@@ -29,6 +31,8 @@ class Sightings:
             asked = [field for field, values in config.unlabelled_where.items() if values and field in plan.paths]
             self._unseen_conditions = [plan.paths[field][0].text for field in asked]
         self._unseen_features = [path.text for path in plan.features]
+        self._unread_features = self._unseen_features.copy()
+        self._too_long: dict[str, int] = {}
         self._unseen_filters = [path.text for path, allowed in plan.where.items() if allowed]
 
     def add(self, part: Part, is_usable: Array) -> None:
@@ -43,6 +47,10 @@ class Sightings:
         every_row = is_usable | True
         self._unseen_filters = [one for one in self._unseen_filters if not _has_a_value(part.columns[one], every_row)]
 
+    def add_features(self, features: Features) -> None:
+        self._unread_features = [one for one in self._unread_features if not features.has_a_value(one)]
+        self._too_long |= features.too_long
+
     def learn(self, other: "Sightings") -> None:
         """From a copy that has gone on in another process. The counts need only pass a threshold."""
         self.overruled |= other.overruled
@@ -50,6 +58,8 @@ class Sightings:
         self._offered, self._usable = max(self._offered, other._offered), max(self._usable, other._usable)
         self._unseen_fields = {key: path for key, path in self._unseen_fields.items() if key in other._unseen_fields}
         self._unseen_features = [one for one in self._unseen_features if one in other._unseen_features]
+        self._unread_features = [one for one in self._unread_features if one in other._unread_features]
+        self._too_long |= other._too_long
         self._unseen_filters = [one for one in self._unseen_filters if one in other._unseen_filters]
         self._unseen_conditions = [one for one in self._unseen_conditions if one in other._unseen_conditions]
 
@@ -59,7 +69,13 @@ class Sightings:
         for field in +self.overruled:
             text = f"{source}.constants overrules another `{field}` that records have; remove it, or use `where`"
             yield Notice(f"constant {source} {field}", text)
+        for feature, length in self._too_long.items():
+            text = f"`{feature}` has lists of {length:,} numbers, but a vector may have up to {MOST_DIMENSIONS:,}"
+            yield Notice(f"vector {source} {feature}", f"{text}, so they count as missing; send a part or a projection")
         if self._usable >= least:
+            if unread := [one for one in self._unread_features if one not in (*self._unseen_features, *self._too_long)]:
+                text = f"no value of {_listed(unread)} has been a number, text or a flat list of numbers"
+                yield Notice(f"feature values {source}", f"{text}, so all count as missing; for an object, add `.*`")
             for field, path in self._unseen_fields.items():
                 yield Notice(f"{field} {source}", f"no record of {source} has had the {field} `{path}`; check its path")
             if self._unseen_features:

@@ -13,19 +13,25 @@ from streameval.core.errors import Failure
 from streameval.core.paths import FeaturePath, FieldPath
 from streameval.core.plan import Plan
 from streameval.decode.extracted import Part, Values
+from streameval.decode.vectors import is_list_of_numbers
 
 
 def table_part(table: pa.RecordBatch, plan: Plan) -> Part:
     timestamp = plan.spelled("timestamp") if not plan.timestamp_format else None
     columns: dict[str, Values] = {}
+    only_features = {path.text for path in plan.features} - plan.field_names
+
+    def is_read_whole(path: FieldPath, column: Column) -> bool:
+        is_time = path.text == timestamp and pa.types.is_timestamp(column.type)
+        is_payload = path.text == plan.path_of_nulls and plan.reads_structures and _has_plain_items(column)
+        return is_time or is_payload or (path.text in only_features and is_list_of_numbers(column.type))
+
     for path in plan.distinct_paths:
         column = table.column(path.text) if path.text in table.schema.names else None
         if column is None:
             has_any = path.source == "value" and path.top_level_names & {*table.schema.names}
             columns[path.text] = _found_in_rows(table, path) if has_any else pa.nulls(len(table))
-        elif (path.text == timestamp and pa.types.is_timestamp(column.type)) or (
-            path.text == plan.path_of_nulls and plan.reads_structures and _has_plain_items(column)
-        ):
+        elif is_read_whole(path, column):
             columns[path.text] = column
         elif (plain := _as_plain(column)) is not None and not (path.text == plan.path_of_nulls and column.null_count):
             columns[path.text] = plain
@@ -63,6 +69,8 @@ def _is_dated(column: Column) -> bool:
 
 def _as_feature(column: Column) -> Column:
     """A type that JSON lacks is read as its text, and is missing if it has none."""
+    if is_list_of_numbers(column.type):
+        return column
     with suppress(pa.ArrowException):
         return column.cast(pa.string()) if (plain := _as_plain(column)) is None else plain
     return pa.nulls(len(column))

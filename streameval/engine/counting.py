@@ -21,11 +21,11 @@ from streameval.engine.summing import COUNTED, Frame, Summed, within
 from streameval.judge.features import Norm
 from streameval.judge.judge import Judge
 from streameval.ledger.ledger import Ledger
-from streameval.stats.summary import ALL_TIME, FEATURE, Summary
+from streameval.stats.summary import ALL_TIME, Summary
 from streameval.store import formats
 from streameval.timeline.baseline import Span
 from streameval.timeline.timeline import Timeline
-from streameval.timeline.view import DELAYS, FEATURES, TALLIES, Layer, Sums, counts_layer
+from streameval.timeline.view import DELAYS, FEATURES, SPREADS, TALLIES, Layer, Sums, counts_layer
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,7 @@ class Counting:
         self._state.series.touch(summed.counts)
         timeline.add(self._state.counts.layer, summed.counts)
         timeline.add(FEATURES, summed.features)
+        timeline.add(SPREADS, summed.spreads)
         timeline.add(DELAYS, summed.delays)
         if judge:
             timeline.add(TALLIES, judge.tally(summed.by_label_time, is_recount))
@@ -160,7 +161,7 @@ def _known_norms(norms: dict[int, dict[str, Norm]], day: int, names: list[str]) 
 
 def _tallies_before(tallies: Summary, time: Micros) -> Summary:
     """Those of features stay, since no edit changes them."""
-    is_of_feature = np.array([name.slice_by == FEATURE for name in tallies.names], bool)[tallies.name_of]
+    is_of_feature = np.array([name.is_feature for name in tallies.names], bool)[tallies.name_of]
     return tallies.only(is_of_feature | (tallies.spans[:, 1] <= time))
 
 

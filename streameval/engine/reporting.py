@@ -31,7 +31,7 @@ from streameval.timeline.parts import Part
 from streameval.timeline.series import LINGER, MODELS, limit_key
 from streameval.timeline.tiers import step_of
 from streameval.timeline.timeline import Timeline
-from streameval.timeline.view import DELAYS, FEATURES, Sums, View
+from streameval.timeline.view import DELAYS, FEATURES, SPREADS, Sums, View
 
 LEAST_FOR_A_NOTICE = 100
 
@@ -131,7 +131,8 @@ class Reporting:
         view, since = timeline.view(), self.start_of_windows(timeline.now) - LINGER
         series: list[SeriesName] = [name for name, latest in self._state.series.latest.items() if latest > since]
         counts, faults = view.layer(self._state.counts.layer), judge.faults() if judge else {}
-        return Moment(timeline.now, counts, view.layer(FEATURES), series, faults, least)
+        features = view.layer(FEATURES).beside(view.layer(SPREADS))
+        return Moment(timeline.now, counts, features, series, faults, least)
 
     def _of_limits(self, now: Micros) -> Iterator[Notice]:
         for field, admitted in self._state.series.overflowing(self._config).items():

@@ -11,7 +11,7 @@ from streameval.core.config import MonitorConfig
 from streameval.core.times import NEVER, Micros
 from streameval.engine.edits import unlabelled_values
 from streameval.judge.ages import ages_of
-from streameval.judge.features import FeatureTallier, NormsOf
+from streameval.judge.features import FeatureTallier, NormsOf, tallies_of_vectors
 from streameval.ledger.records import Records
 from streameval.ledger.tables import DUELS, EARLY, PAIRS, PREDICTIONS
 from streameval.stats.summary import Summary
@@ -46,15 +46,16 @@ class Summed(NamedTuple):
     features: Summary = Summary()
     feature_tallies: Summary = Summary()
     delays: Summary = Summary()
+    spreads: Summary = Summary()
     faults: Sequence[Fault] = ()
     """The rows that the task failed on."""
 
     @classmethod
     def merged(cls, parts: Sequence["Summed"]) -> "Summed":
-        sums = (Summary.merge([one[at] for one in parts]) for at in range(5))  # type: ignore[misc]
-        counts, by_label_time, features, tallies, delays = sums
+        sums = (Summary.merge([one[at] for one in parts]) for at in range(6))  # type: ignore[misc]
+        counts, by_label_time, features, tallies, delays, spreads = sums
         faults = [fault for one in parts for fault in one.faults][:_MOST_FAULTS]
-        return cls(counts, by_label_time, features, tallies, delays, faults)
+        return cls(counts, by_label_time, features, tallies, delays, spreads, faults)
 
 
 class Summing:
@@ -75,11 +76,14 @@ class Summing:
                 )
             summed = Summed(counts, by_label_time if frame.ticks else Summary(), delays=delays, faults=faults)
         if type(batch) is Predictions and self._features:  # not their revisions, which have no features
-            steps = list(self._features.steps(batch, self._series.known_models(batch), frame.grid))
-            summed = summed._replace(features=self._features.summary(steps))
+            models = self._series.known_models(batch)
+            steps = list(self._features.steps(batch, models, frame.grid))
+            means, spreads = self._features.vector_sums(batch, models, frame.grid)
+            summed = summed._replace(features=Summary.merge([self._features.summary(steps), means]), spreads=spreads)
             if frame.ticks and frame.norms_of:
                 in_time = [step for step in steps if frame.ticks.starts[0] <= step.span[0] and step.span[0] > NEVER]
-                summed = summed._replace(feature_tallies=self._tallier.tallies(in_time, frame.norms_of))
+                tallies = [self._tallier.tallies(in_time, frame.norms_of), tallies_of_vectors(means)]
+                summed = summed._replace(feature_tallies=Summary.merge(tallies))
         return summed
 
     def again(self, records: Records, frame: Frame) -> Iterator[Summed]:

@@ -1,6 +1,6 @@
 """What a series is held against: its own past, a reference, or a rival model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -48,6 +48,8 @@ class Evidence:
     pasts: Mapping[SeriesName, Past]
     book: Book
     ends: Array
+    shift_of: Callable[[SeriesName, list[int], int], Signal] | None = None
+    """A vector feature's signal, from its learnt days and today."""
 
     @property
     def today(self) -> int:
@@ -143,7 +145,8 @@ class AgainstPast:
             return False
         hours = self.evidence.today * TICKS_A_DAY + TICKS_AN_HOUR * np.arange(24)
         sides = self.usual.around(hours, hours + 1), self.usual.around(hours - 1, hours)
-        return bool(np.abs(read_each(self.signals, [sides])[0].z).max() > _SHARP)
+        (changes,), least = read_each(self.signals, [sides]), np.array([[one.sharp] for one in self.signals])
+        return bool(((np.abs(changes.z) > _SHARP) & (np.abs(changes.effect) >= least)).any())
 
     def baseline_to_keep(self, onset: int) -> list[float] | None:
         if self.usual or self.reference is not None:

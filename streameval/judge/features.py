@@ -56,6 +56,12 @@ class FeatureTallier:
         return tallies_summary(tallies)
 
 
+def tallies_of_vectors(means: Summary) -> Summary:
+    """Their sums are tallies as they stand."""
+    means = means.only(np.isfinite(means.spans[:, 0]))
+    return means.respanned(means.spans[:, :1] // TICK * TICK + (0, TICK))
+
+
 class Norms:
     """A day's norms come from the days before yesterday. Those have been judged, however far ahead the reading is."""
 

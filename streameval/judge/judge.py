@@ -31,6 +31,7 @@ from streameval.judge.quality import ModelJudge, Standards
 from streameval.judge.reading import PastReader
 from streameval.judge.roster import Roster
 from streameval.judge.segments import Segments
+from streameval.judge.shifts import Shifts
 from streameval.judge.signals import Signal
 from streameval.judge.streams import Streams
 from streameval.judge.suspects import with_coincidences
@@ -38,11 +39,12 @@ from streameval.judge.tallying import Tallying, tallied
 from streameval.stats import tally
 from streameval.stats.evidence import Limited
 from streameval.stats.profile import Profile
-from streameval.stats.summary import AGE, CALIBRATION, CLASS, FEATURE, SeriesName, Summary
+from streameval.stats.summary import AGE, CALIBRATION, CLASS, SeriesName, Summary
+from streameval.stats.vectors import width_of
 from streameval.store import formats
 from streameval.timeline.baseline import Span
 from streameval.timeline.tiers import Grid
-from streameval.timeline.view import TALLIES, Layer, Sums, View
+from streameval.timeline.view import SPREADS, TALLIES, Layer, Sums, View
 
 _TICKS_OF_LIMITS = 6 * TICKS_AN_HOUR
 _SETTLING: Micros = 15 * SECOND
@@ -86,6 +88,7 @@ class Judge:
         self._standards = Standards(config, *signals, reference_of, self._streams.silences)
         edges = Edges(self._book, reference.of if reference else lambda model: None, task)
         self.norms, self._reader = Norms(self._book), PastReader(edges)
+        self._shifts = Shifts()
         self._segments = sampler and Segments(config, self._book, sampler)
         self._pasts = Roster(config, stored.watched, len(task.signals))
         self._judged_to, self._learning_since = stored.judged_to, stored.learning_since
@@ -117,11 +120,11 @@ class Judge:
             if now > NEVER and not self._pasts:  # so that a correction takes back nothing that it lacks
                 self._learning_since = int(now // TICK) + 1
         else:
-            time, known = self._judged_to * TICK, ("", FEATURE, CLASS, CALIBRATION, "source", *self._config.slices)
+            time, known = self._judged_to * TICK, ("", CLASS, CALIBRATION, "source", *self._config.slices)
             self._limits.close_removed(time)
             self._book.close_all(lambda one: one.watch == SEGMENT and not self._segments, time)
-            self._book.close_all(lambda one: one.slice_by not in known, time)
-            self._book.close_all(lambda one: one.slice_by == FEATURE and one.slice not in features, time)
+            self._book.close_all(lambda one: one.slice_by not in known and not one.series.is_feature, time)
+            self._book.close_all(lambda one: one.series.is_feature and one.slice not in features, time)
         self._note_change()
 
     def follow_recount(self, changed_keys: Collection[str], start: Micros) -> None:
@@ -200,7 +203,7 @@ class Judge:
         if self._limits:  # they are slow, and a step must be short
             stop = min(stop, (start // _TICKS_OF_LIMITS + 1) * _TICKS_OF_LIMITS)
         if stop > start:
-            self._judge(np.arange(start + 1, stop + 1), tallies, view.layer(counts))
+            self._judge(np.arange(start + 1, stop + 1), tallies, view.layer(counts), view.layer(SPREADS))
             self._limits.judge(view.layer(counts), range(start + 1, stop + 1))
             if self._segments and ledger_since < END:
                 self._segments.judge(
@@ -240,7 +243,7 @@ class Judge:
         ]
         return max(self._judged_to, int(min(coming)) // TICKS_A_DAY * TICKS_A_DAY)
 
-    def _judge(self, ends: Array, tallies: Layer, counts: Layer) -> None:
+    def _judge(self, ends: Array, tallies: Layer, counts: Layer, spreads: Layer) -> None:
         first, last = int(ends[0]), int(ends[-1])
         today = (first - 1) // TICKS_A_DAY
         self._streams.judge(ends)
@@ -248,9 +251,11 @@ class Judge:
         self._reader.fill(self._pasts, tallies, int(since), range(start_of_stretch(first), last))
         width = tally.WIDTH * (1 + self._config.has_weights)
         for name, past in self._pasts.items():
-            past.width = tally.FEATURE_WIDTH if name.slice_by == FEATURE else width
+            of_feature = width_of(name.dimensions) if name.dimensions else tally.FEATURE_WIDTH
+            past.width = of_feature if name.is_feature else width
         if (first - 1) % TICKS_A_DAY == 0:
             self._pasts.forget(self._book, today)
+            self._shifts.forget()
         troubled = {case.subject.series for case in self._book.open_cases()}
         parts: defaultdict[str, list[SeriesName]] = defaultdict(list)
         for name, past in sorted(self._pasts.items()):
@@ -260,7 +265,7 @@ class Judge:
                     self._pasts.inherit(name, self._book)
         # The counts go by the tallies' times only if they go by the labels'.
         gauge = partial(_gauge, self._task, counts) if self._config.window_by == "label" else None
-        evidence = Evidence(self._pasts, self._book, ends)
+        evidence = Evidence(self._pasts, self._book, ends, partial(self._shifts.signal, spreads))
         self._smallest_drops = {
             model: cache(ModelJudge(self._standards, evidence, model, gauge).judge(own))
             for model, own in parts.items()

@@ -16,13 +16,14 @@ from streameval.judge.ages import age_series, ages_of, settling_age
 from streameval.judge.book import FEATURES, PREDICTIONS, QUALITY, RIVAL, subject_of
 from streameval.judge.comparisons import AgainstPast, AgainstRival, Evidence, Spans, measure_together
 from streameval.judge.learning import GROSS_BAR, LEAST_BAR, LEAST_DAYS, bars_of, known_peaks, learnt_days, note_peaks
-from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR, DaysOff, Stretch, Usual
+from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR, DaysOff, Past, Stretch, Usual
+from streameval.judge.shifts import LEAST_SHIFT, LEAST_SHIFT_WHILE_LEARNING
 from streameval.judge.signals import DRIFT, OF_CLASSES, OF_FEATURES, Signal
 from streameval.judge.silences import LabelSilences
 from streameval.judge.stating import Gauge
 from streameval.judge.watch import Watch, follow
 from streameval.stats import tally
-from streameval.stats.summary import AGE, CALIBRATION, CLASS, FEATURE, SeriesName
+from streameval.stats.summary import AGE, CALIBRATION, CLASS, SeriesName
 
 _CAUTION = {"high": 3.0, "normal": 4.0, "low": 6.0}
 _BARS_OF_DAYS = {"high": 4.0, "normal": 4.5, "low": 5.5}
@@ -101,7 +102,7 @@ class ModelJudge:
         return len(self._ends(series)) > 0
 
     def _watches_of(self, part: SeriesName) -> Iterator[Watch]:
-        watches = (QUALITY, PREDICTIONS) if part.is_slice else (FEATURES if part.slice_by == FEATURE else QUALITY,)
+        watches = (QUALITY, PREDICTIONS) if part.is_slice else (FEATURES if part.is_feature else QUALITY,)
         return (self._watch(part, watch) for watch in watches)
 
     def _watch(self, series: SeriesName, watch: str) -> Watch:
@@ -111,7 +112,10 @@ class ModelJudge:
         known = known_peaks(evidence.book, evidence.pasts[series], comparison.subject, evidence.today, lead)
         signals, bar_of_days = comparison.signals, _BARS_OF_DAYS[self._alerts.sensitivity] + (not is_whole) / 2
         least = np.full(len(signals), self._least(series, watch))
-        is_first_day_off = is_quality and comparison.usual is not None and not comparison.usual.knows_today
+        # A mean of many vectors is so sure that any other mix of records, such as a weekend's, stands out.
+        is_first_day_off = (
+            (is_quality or series.dimensions > 0) and comparison.usual is not None and not comparison.usual.knows_today
+        )
         if len(known) >= LEAST_DAYS and not is_first_day_off:
             # Parts are many, and neither drift nor miscalibration is proof of harm.
             is_no_proof = watch == PREDICTIONS or series.slice_by == CALIBRATION
@@ -120,7 +124,9 @@ class ModelJudge:
                 bars = np.minimum(bars, np.maximum(GROSS_BAR, _TIMES_ITS_PEAKS * np.max([*known.values()], axis=0)))
         else:
             bars = np.full((len(signals), len(HORIZONS)), GROSS_BAR)
-            if comparison.reference is None:
+            if series.dimensions and comparison.usual and _knows_all_hours(comparison.usual, evidence.pasts[series]):
+                least = np.maximum(least, LEAST_SHIFT_WHILE_LEARNING)
+            elif comparison.reference is None:
                 least = np.maximum(least, [signal.gross for signal in signals])
         # More questions need a higher bar, to be answered wrongly no more often.
         more = 2 * math.log(max(self._part_count / _FEW_PARTS, 1))
@@ -156,6 +162,8 @@ class ModelJudge:
         signals = {QUALITY: OF_CLASSES if is_for_classes else of_quality, PREDICTIONS: [DRIFT], FEATURES: OF_FEATURES}
         subject = subject_of(watch, self._model if series.slice_by == AGE else series)
         learnt = learnt_days(evidence.book, past, subject, evidence.today, lead)
+        if series.dimensions and evidence.shift_of:
+            signals[FEATURES] = [evidence.shift_of(series, learnt, evidence.today)]
         days_off = DaysOff(standards.config.calendar, self._wait - lead if watch == QUALITY else 0)
         usual = Usual(past, learnt, evidence.today, days_off) if learnt else None
         stretch = self._stretches[series] = self._stretches.get(series) or evidence.stretch(series)
@@ -173,7 +181,8 @@ class ModelJudge:
         alike: defaultdict[object, list[Watch]] = defaultdict(list)
         for watch in watches:
             if _has_records(watch) or book.open_case(watch.subject):
-                alike[watch.kind, len(watch.ends)].append(watch)
+                series = watch.subject.series  # each vector has a signal of its own
+                alike[watch.kind, len(watch.ends), series.dimensions and series].append(watch)
         for own in alike.values():
             comparisons = [one.comparison for one in own if isinstance(one.comparison, AgainstPast)]
             for watch, readings in zip(
@@ -233,6 +242,8 @@ class ModelJudge:
         return stands_in
 
     def _least(self, series: SeriesName, watch: str) -> float:
+        if series.dimensions:
+            return LEAST_SHIFT
         if watch != QUALITY:
             return _LEAST_FEATURE_SHARE if watch == FEATURES else self._alerts.max_psi
         if series.slice_by == CALIBRATION:
@@ -256,6 +267,11 @@ class ModelJudge:
         ).tolist()
         metric, week = comparison.signals[at].metric, min(day, week)
         return SmallestDrop(self._model.model, metric, day, week, wording.smallest_drop(self._model, metric, day, week))
+
+
+def _knows_all_hours(usual: Usual, past: Past) -> bool:
+    """The first day may have begun late."""
+    return usual.days != [past.first_tick // TICKS_A_DAY] or past.first_tick % TICKS_A_DAY < TICKS_AN_HOUR
 
 
 def _has_records(watch: Watch) -> bool:

@@ -73,6 +73,8 @@ class Signal(NamedTuple):
     """Whether the tallies' sums of duels are of its losses, if two models are compared on it."""
     unless: "Signal | None" = None
     """In a span shorter than a day, it needs this one to have moved at least half as far."""
+    sharp: float = 0
+    """A habit is sharp only if one hour differs from the last by this effect."""
     is_of_boxes: bool = False
     """Whether its tallies have `BOX_ERRORS`."""
 

@@ -16,7 +16,7 @@ from streameval.judge.comparisons import Comparison, Spans
 from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR
 from streameval.judge.signals import Readings, Signal, read
 from streameval.judge.suspects import Blame, looks_at
-from streameval.stats.summary import CLASS, FEATURE, SeriesName
+from streameval.stats.summary import CLASS, SeriesName
 from streameval.timeline.baseline import Span, baseline_of
 
 Gauge = Callable[[SeriesName, str, tuple[Span, ...]], float | None]
@@ -61,7 +61,7 @@ class Stating:
             metric=metric,
             slice_by=series.slice_by if series.is_slice else None,
             slice=series.slice if series.is_slice else None,
-            feature=series.slice if series.slice_by == FEATURE else None,
+            feature=series.slice if series.is_feature else None,
             class_name=series.slice if series.slice_by == CLASS else None,
             onset=self._onset(surest, first, end, end),
             start=end * TICK,

@@ -35,6 +35,8 @@ def named(series: SeriesName) -> str:
 def change(metric: str, series: SeriesName, before: float, now: float, span: str, rival: str | None) -> str:
     if metric == "prediction_psi":
         return f"The predictions of {named(series)} have changed, with a PSI of {now:.2g} over {span}"
+    if metric == "shifted":
+        return f"The feature {series.slice} of {series.model} has shifted by {now:.2g} standard deviations over {span}"
     if metric in _BREAKS:
         how = _BREAKS[metric].format(now=now)
         return f"The feature {series.slice} {how} of {series.model} over {span}, where {before:.0%} is usual"

@@ -1,5 +1,6 @@
 """A feature's figures and its distribution, in a window and in that window's baseline."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -12,6 +13,7 @@ from streameval.core.metrics import Sample
 from streameval.stats.drift import LEAST_PREDICTIONS, class_psi, class_shares, ks_distance, score_psi, score_shares
 from streameval.stats.features import FeatureProfile
 from streameval.stats.summary import OTHER
+from streameval.stats.vectors import category_of, length_of
 
 Profiles = dict[str, FeatureProfile]
 
@@ -23,10 +25,15 @@ class _Compared:
         self.now, self.before = now, before
         # By both sides together, so that a feature which has just broken is still what it was.
         self.is_numeric = sum(one.numeric_excess for one in (now, before) if one) > 0
+        both = sum((Counter(one.categories) for one in (now, before) if one), Counter[str]())
+        self.length = 0 if self.is_numeric else length_of(max(both, key=both.__getitem__, default=""))
+        """Of a vector feature. Any other value then counts as missing."""
 
     def present(self, side: FeatureProfile | None) -> int:
         if side is None:
             return 0
+        if self.length:
+            return side.categories.get(category_of(self.length), 0)
         return int(side.numbers.counts.sum()) + (0 if self.is_numeric else sum(side.categories.values()))
 
     def missing_rate(self, side: FeatureProfile | None) -> float | None:
@@ -35,10 +42,14 @@ class _Compared:
     def mean(self, side: FeatureProfile | None) -> float | None:
         return side.mean if side and self.is_numeric else None
 
+    def distance(self) -> float | None:
+        now, before = (one and one.vectors.get(self.length) for one in (self.now, self.before))
+        return now.distance_from(before) if now and before else None
+
     def drift(self) -> tuple[float | None, float | None]:
         """PSI and KS."""
         now, before, sizes = self.now, self.before, (self.present(self.before), self.present(self.now))
-        if before is None or min(sizes) < LEAST_PREDICTIONS:
+        if before is None or self.length or min(sizes) < LEAST_PREDICTIONS:
             return None, None
         if self.is_numeric:
             return score_psi(before.numbers, now.numbers, sizes).value, ks_distance(before.numbers, now.numbers)
@@ -65,6 +76,7 @@ def report_features(window: Profiles, baseline: Profiles) -> Iterator[Sample]:
         psi, ks = both.drift()
         yield m.FEATURE_PSI(psi, feature=name)
         yield m.FEATURE_KS(ks, feature=name)
+        yield m.FEATURE_DISTANCE(both.distance(), feature=name)
         yield m.FEATURE_MISSING_RATE(both.missing_rate(now), feature=name)
         yield m.FEATURE_MEAN(both.mean(now), feature=name)
 
@@ -76,7 +88,8 @@ def describe_features(window: Profiles, baseline: Profiles) -> list[dict[str, An
         figures = dict(zip(("psi", "ks"), both.drift(), strict=True))
         for suffix, side in (("", now), ("_before", both.before)):
             figures |= {f"mean{suffix}": both.mean(side), f"missing_rate{suffix}": both.missing_rate(side)}
-        kind = "numeric" if both.is_numeric else "categorical"
+        kind = "numeric" if both.is_numeric else "vector" if both.length else "categorical"
+        figures |= {"dimensions": both.length, "distance": both.distance()} if both.length else {}
         described.append({"feature": name, "kind": kind} | figures | both.distribution())
     return described
 

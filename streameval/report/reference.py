@@ -17,8 +17,9 @@ from streameval.stats.histogram import Buckets
 from streameval.stats.intervals import Mean, Share
 from streameval.stats.profile import Profile
 from streameval.stats.summary import OTHER
+from streameval.stats.vectors import SUMS, Spread, VectorProfile, width_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _Histogram = tuple[list[float], list[float], list[list[int | float]]]
 
@@ -34,6 +35,8 @@ class _Model(Struct):
     features: dict[str, tuple[int, _Histogram, float | None, dict[str, int]]] = {}
     """Since version 2, as are the key below and counts that are weights."""
     typical_weight: float = 1.0
+    vectors: dict[str, dict[int, tuple[list[float], list[list[float]]]]] = {}
+    """Since version 3. For each feature and length: the row of sums, and the axes of the spread."""
 
 
 class _Header(Struct):
@@ -61,7 +64,8 @@ def save_reference(path: Path, settings: dict[str, Any], profiles: dict[str, Pro
             for field in dataclasses.fields(profile)
             if field.name not in ("pr_curve", "read_classes")
         }
-        | {"features": {name: _without_ids(one) for name, one in profile.features.items()}}
+        | {"features": {name: _without_ids(one)[:4] for name, one in profile.features.items()}}
+        | {"vectors": {name: _stored_vectors(one) for name, one in profile.features.items() if one.vectors}}
         for model, profile in profiles.items()
         if profile.predictions or profile.pairs
     }
@@ -105,12 +109,25 @@ def _without_ids(feature: FeatureProfile) -> FeatureProfile:
     return feature._replace(categories=dict(categories))
 
 
+def _stored_vectors(feature: FeatureProfile) -> dict[int, Any]:
+    """A spread needs few digits. Without one, the sums are of no use, and may be somebody's vector."""
+    rounded = np.vectorize(lambda number: float(f"{number:.5g}"))
+    return {length: (sums, rounded(spread.rotated())) for length, (sums, spread) in feature.vectors.items() if spread}
+
+
+def _vectors(length: int, sums: list[float], axes: list[list[float]]) -> VectorProfile:
+    if len(sums) != width_of(length) or len(axes) < 2 or {*map(len, axes)} != {len(sums[SUMS])}:
+        raise ValueError("a vector's columns differ in length")
+    return VectorProfile(np.array(sums), Spread(np.array(axes)))
+
+
 def _profile(model: _Model) -> Profile:
     scores, labelled = (stored and _buckets(stored) for stored in (model.scores, model.labelled))
     profile = Profile(model.pairs, model.predictions, model.shares, model.errors, scores, model.classes, labelled)
     profile.typical_weight = model.typical_weight
     for name, (rows, numbers, mean, categories) in model.features.items():
-        profile.features[name] = FeatureProfile(rows, _buckets(numbers), mean, categories)
+        vectors = {length: _vectors(length, *own) for length, own in model.vectors.get(name, {}).items()}
+        profile.features[name] = FeatureProfile(rows, _buckets(numbers), mean, categories, vectors)
     return profile
 
 

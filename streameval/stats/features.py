@@ -4,7 +4,7 @@ Numbers and categories are counted apart. Only a report decides which of the two
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.summary import FEATURE, FEATURE_ENTRY, OTHER, SeriesName, SeriesSummary, Summary
 from streameval.stats.sums import exact_sums, read_exact_sums
 from streameval.stats.tables import DETAIL_BITS, DETAILS, CountsTable, HistogramsTable, Tables
+from streameval.stats.vectors import VectorProfile
 
 BUCKETS = 512
 NO_CATEGORY = -1
@@ -84,6 +85,8 @@ class FeatureProfile(NamedTuple):
     numbers: Buckets
     mean: float | None
     categories: dict[str, int]
+    vectors: Mapping[int, VectorProfile] = {}
+    """By their length."""
 
     @classmethod
     def of(cls, feature: SeriesSummary, rows: int) -> "FeatureProfile":

@@ -32,6 +32,8 @@ MISSING = "__missing__"
 FEATURE, FEATURE_ENTRY, RIVAL = "$feature", "$entry", "$rival"
 CLASS, CALIBRATION, AGE = "$class", "$calibration", "$age"
 """The `slice_by` of the series that are no slices. No field path starts so."""
+VECTOR = "$vector "
+"""Starts the `slice_by` of a vector feature's sums, which ends in the vectors' length."""
 ALL_TIME = (-np.inf, np.inf)
 
 PAIRS = CountsTable("pairs")
@@ -59,7 +61,16 @@ class SeriesName(NamedTuple):
 
     @property
     def is_slice(self) -> bool:
-        return self.slice_by not in ("", FEATURE, FEATURE_ENTRY, RIVAL, CLASS, CALIBRATION, AGE)
+        return self.slice_by not in ("", FEATURE, FEATURE_ENTRY, RIVAL, CLASS, CALIBRATION, AGE) and not self.dimensions
+
+    @property
+    def dimensions(self) -> int:
+        """0 unless it has the sums of a vector feature."""
+        return int(self.slice_by.removeprefix(VECTOR)) if self.slice_by.startswith(VECTOR) else 0
+
+    @property
+    def is_feature(self) -> bool:
+        return self.slice_by == FEATURE or self.dimensions > 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,14 @@ from streameval.core.paths import FeaturePath
 from streameval.core.times import NEVER, Micros
 from streameval.stats.features import NO_CATEGORY, ROWS, FeatureProfile, FeatureValues, summarise_steps
 from streameval.stats.summary import FEATURE, FEATURE_ENTRY, OTHER, SeriesName, Summary
+from streameval.stats.vectors import VectorProfile, length_of, series_of
 from streameval.timeline.series import Values
 from streameval.timeline.tiers import Grid
+from streameval.timeline.vectors import VectorSums, checksums, vector_sums
 
 _VALUES_OF_A_SMALL_STEP = 8192
 MAX_CATEGORIES = 500
+_MOST_LENGTHS = 4
 
 
 class Feature(Struct):
@@ -32,6 +35,11 @@ class Feature(Struct):
     latest: Micros = NEVER
     categories: dict[str, Micros] = {}
     """When each was last seen."""
+
+    @property
+    def lengths(self) -> list[int]:
+        """Of its vectors that are summed: the first few that came. Lists of every length would fill the memory."""
+        return list(filter(None, map(length_of, list(self.categories))))[:_MOST_LENGTHS]
 
     def encode(self, values: Column, time: Micros, words: dict[str, int]) -> tuple[Array, Array]:
         """Each value's place in `words`, which grows, and its hash. The commonest new categories get the free room."""
@@ -113,6 +121,12 @@ class FeatureIndex:
             ]
         )
 
+    def vector_sums(self, batch: Predictions, models: Values, grid: Grid) -> VectorSums:
+        """After `steps`, which has noted their lengths."""
+        features = self.watched.features
+        lengths = {name: features[name].lengths if name in features else [] for name in batch.vectors}
+        return vector_sums(batch, lengths, models, grid)
+
     def profiles(self, total: Summary, model: str) -> dict[str, FeatureProfile]:
         """Of the features that this model's predictions were read for. Any thread may ask."""
         rows = {one.text: total.named(SeriesName(model, FEATURE_ENTRY, one.text)).total(ROWS) for one in self._entries}
@@ -120,6 +134,8 @@ class FeatureIndex:
         for name, one in list(self.watched.features.items()):
             if rows[one.entry]:
                 profile = FeatureProfile.of(total.named(SeriesName(model, FEATURE, name)), rows[one.entry])
+                found = ((length, VectorProfile.of(total, series_of(model, name, length))) for length in one.lengths)
+                profile = profile._replace(vectors={length: own for length, own in found if own})
                 profiles[name] = (
                     profile.categorical() if any(own.covers(name) for own in self._categorical) else profile
                 )
@@ -146,6 +162,9 @@ class FeatureIndex:
         encoded = [features[name].encode(batch.categories[name], time, words) for name in textual]
         categories = np.array([own for own, _ in encoded], np.int32).reshape(-1, len(batch))
         hashes = np.array([own for _, own in encoded], float).reshape(-1, len(batch))
+        for row, name in zip(hashes, textual, strict=True):
+            if name in batch.vectors:  # so that a repeat is that of a whole vector
+                row += checksums(batch.vectors[name])
         return FeatureValues(names, numbers, np.isin(names, textual), categories, hashes, tuple(words))
 
     def _entry_of(self, feature: str) -> str:

@@ -55,6 +55,14 @@ class Tiers(NamedTuple):
             starts.append((latest - age) // BLOCK_OF[step] * BLOCK_OF[step] if latest > NEVER else NEVER)
         return tuple(starts)
 
+    def spread_starts(self, now: Micros, unjudged_since: Micros) -> tuple[Micros, ...]:
+        """The days reach back as far as the longest window's baseline may, after a fault of a month."""
+        if now == NEVER or not self.kept:
+            return (NEVER,) * 3
+        longest = self.exact_for if math.isfinite(self.exact_for) else self.kept[DAY]
+        oldest = (max(min(now, unjudged_since), now - HISTORY[DAY]) - longest - 2 * BASELINE) // BLOCK_OF[DAY]
+        return (now - HOUR) // HOUR * HOUR, (now - DAY) // DAY * DAY, oldest * BLOCK_OF[DAY]
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -67,6 +75,8 @@ class Grid:
     """The edges of the steps that an earlier release counted in. What lies before the first was never counted here."""
     has_total: bool = False
     """Whether a window holds all time."""
+    spread_starts: tuple[Micros, ...] = (NEVER,) * 3
+    """Where the ticks, the hours and the days of `for_spreads` begin."""
 
     @classmethod
     def of_ticks(cls, since: Micros) -> "Grid":
@@ -91,6 +101,12 @@ class Grid:
         """Labels may take longer than any window, so their delays are kept by the day for another 416 days."""
         start = self.starts[-1] - 13 * BLOCK_OF[DAY] if len(self.starts) and not self.has_total else NEVER
         return Grid(np.append(self.steps, DAY), np.append(self.starts, start))
+
+    def for_spreads(self) -> "Grid":
+        """A step of a vector's spread is large, and it changes slowly. So its steps age sooner."""
+        if not len(self.steps):
+            return self
+        return Grid(np.array([TICK, HOUR, DAY]), np.array(self.spread_starts), (), self.has_total)
 
     def next_edge(self, time: Micros) -> Micros:
         """The end of the step that it falls in."""

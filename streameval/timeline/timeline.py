@@ -1,7 +1,7 @@
 """Blocks of sums in tiers. Recent blocks are short, and merge into longer ones as they age.
 
-A layer is one kind of sums: the counts under one set of settings, the features, the judge's tallies, or the
-delays of labels.
+A layer is one kind of sums: the counts under one set of settings, the features, the spreads of vector features,
+the judge's tallies, or the delays of labels.
 """
 
 import weakref
@@ -21,7 +21,7 @@ from streameval.store.files import Files
 from streameval.timeline.baseline import Span
 from streameval.timeline.parts import Part, coarsened
 from streameval.timeline.tiers import BLOCK_OF, Grid, Tiers
-from streameval.timeline.view import DELAYS, TALLIES, Layer, View
+from streameval.timeline.view import DELAYS, SPREADS, TALLIES, Layer, View
 
 _MOST_PARTS = 6
 _MOST_MERGED_BYTES = 16 << 20
@@ -39,6 +39,7 @@ class Timeline:
         for one in stored.parts:
             self._layers[one.layer].setdefault(one.block, []).append(Part(files, one.step, one.stops, one.file))
         self.now, self._starts = NEVER, tiers.starts(NEVER, NEVER)
+        self._spread_starts = tiers.spread_starts(NEVER, NEVER)
         self.grid = self._grid()
         for layer in list(self._layers):
             self._keep_total(layer)
@@ -53,9 +54,10 @@ class Timeline:
         """Moves each block that has aged into the next tier, and drops those that are past the last."""
         self.now = max(self.now, now)
         starts = self._starts_at(now, unjudged_since)
-        if starts == self._starts:
+        of_spreads = tuple(map(max, self._spread_starts, self._tiers.spread_starts(self.now, unjudged_since)))
+        if (starts, of_spreads) == (self._starts, self._spread_starts):
             return
-        self._starts = starts
+        self._starts, self._spread_starts = starts, of_spreads
         self.grid = self._grid()
         for layer in self._layers:
             for parts, steps in self._aged(layer):
@@ -104,9 +106,12 @@ class Timeline:
         return formats.Timeline(parts, self._next_file, self._panes)
 
     def _grid(self) -> Grid:
-        return Grid(np.array(list(self._tiers.kept)), np.array(self._starts), self._panes, self._tiers.has_total)
+        steps, starts = np.array(list(self._tiers.kept)), np.array(self._starts)
+        return Grid(steps, starts, self._panes, self._tiers.has_total, self._spread_starts)
 
     def _grid_of(self, layer: str) -> Grid:
+        if layer == SPREADS:
+            return self.grid.for_spreads()
         return self.grid.for_delays() if layer == DELAYS else self.grid
 
     def _has_total(self, layer: str) -> bool:

@@ -14,8 +14,8 @@ from streameval.stats.summary import ALL_TIME, SeriesName, Summary
 from streameval.timeline.baseline import Span
 from streameval.timeline.parts import Part
 
-FEATURES, TALLIES, DELAYS = "features", "tallies", "delays"
-"""Three of the layers. The others are those of `counts_layer`."""
+FEATURES, SPREADS, TALLIES, DELAYS = "features", "spreads", "tallies", "delays"
+"""Four of the layers. The others are those of `counts_layer`."""
 
 _BLOCKS_A_GROUP = 8
 _BUSY_BLOCKS = 2
@@ -51,6 +51,14 @@ class Layer:
     def __init__(self, blocks: Mapping[Span, list[Part]]) -> None:
         self._total = [Piece(ALL_TIME, part, *ALL_TIME) for part in blocks.get(ALL_TIME, ())]
         self._parts = [(block, part) for block, parts in blocks.items() if block != ALL_TIME for part in parts]
+
+    def beside(self, other: "Layer") -> "Layer":
+        """Both as one, for layers whose rows add up."""
+        if not (other._total or other._parts):
+            return self
+        both = Layer({})
+        both._total, both._parts = self._total + other._total, self._parts + other._parts
+        return both
 
     @cached_property
     def _stops(self) -> Array:

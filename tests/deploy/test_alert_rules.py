@@ -121,6 +121,15 @@ CASES = [
         feature="income",
         metric="out_of_range",
     ),
+    finding(
+        "FeatureBroken",
+        OF_MODEL | {"feature": "embedding", "metric": "shifted"},
+        f"The feature embedding of {MODEL} in fraud has shifted from its usual mean, {SINCE}",
+        kind="feature_broken",
+        model=MODEL,
+        feature="embedding",
+        metric="shifted",
+    ),
     silence("predictions"),
     silence("labels"),
     finding(

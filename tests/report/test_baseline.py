@@ -133,7 +133,7 @@ def test_estimates_from_a_reference_come_before_any_label_and_follow_a_shift(rng
 def test_a_reference_that_does_not_fit_is_refused(reference):
     with pytest.raises(ConfigError, match=r"made with threshold 0\.5, not 0\.7"):
         Driven(reference=str(reference), threshold=0.7)
-    reference.write_text(json.dumps({"streameval_reference": 3}))
+    reference.write_text(json.dumps({"streameval_reference": 4}))
     with pytest.raises(ConfigError, match="from a newer streameval"):
         Driven(reference=str(reference))
     reference.write_text("{")

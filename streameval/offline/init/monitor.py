@@ -13,6 +13,7 @@ from streameval.offline.init.gathering import folder_keys, gathered
 from streameval.offline.init.outputs import FINDERS, Evidence, Output, likely_tasks
 from streameval.offline.init.samples import Sample, Samples
 from streameval.sources.files import coco
+from streameval.stats.vectors import MOST_DIMENSIONS
 from streameval.tasks import TASKS
 
 _WAITS = ("1h", "6h", "24h", "3d", "7d", "14d", "30d", "60d", "90d", "180d", "1y", "all")
@@ -261,12 +262,18 @@ def _slices_and_features(columns: list[Column]) -> Draft:
     few = [one for one in repeating if len(one.counts) <= _MOST_SLICE_VALUES]
     slices = sorted(few, key=lambda one: len(one.counts))[:_MOST_SLICES]
     inputs = [one for one in plain if one.is_numeric or (one in repeating and len(one.counts) <= _MOST_CATEGORIES)]
+    inputs += filter(_is_vector, columns)
     features = [one for one in inputs if one not in slices and "*" not in one.path and not one.suggests("id")]
     found = {
         "slices": Guess([one.path for one in slices], "they have few values; each value gets its own figures"),
         "features": Guess([one.path for one in features[:_MOST_FEATURES]], "other fields, taken to be inputs"),
     }
     return {key: guess for key, guess in found.items() if guess.value}
+
+
+def _is_vector(column: Column) -> bool:
+    lengths = {len(one) for one in column.some if isinstance(one, list)}
+    return column.is_list and column.holds_fractions and len(lengths) == 1 and column.width <= MOST_DIMENSIONS
 
 
 def _tried(monitor: Draft, samples: Samples) -> Draft:
