@@ -49,7 +49,7 @@ def _of_feature(
 
 
 def _groups(vectors: Array, ids: Column, times: Array) -> Array:
-    """As if at random, but the same in any process and any order. Only records that are wholly alike go by their turn."""
+    """As if at random, but the same in any process and order. Only records that are wholly alike go by their turn."""
     contents = vectors.view(np.uint32).sum(axis=1, dtype=np.uint32).astype(np.uint64)
     mixed = (contents << np.uint64(32) | checksums(ids)) * _GOLDEN ^ times.astype(np.int64).view(np.uint64)
     order = np.argsort(mixed)
