@@ -112,11 +112,11 @@ def _without_ids(feature: FeatureProfile) -> FeatureProfile:
 def _stored_vectors(feature: FeatureProfile) -> dict[int, Any]:
     """A spread needs few digits. Without one, the sums are of no use, and may be somebody's vector."""
     rounded = np.vectorize(lambda number: float(f"{number:.5g}"))
-    return {length: (sums, rounded(spread.rotated())) for length, (sums, spread) in feature.vectors.items() if spread}
+    return {length: (sums, rounded(spread.axes)) for length, (sums, spread) in feature.vectors.items() if spread}
 
 
 def _vectors(length: int, sums: list[float], axes: list[list[float]]) -> VectorProfile:
-    if len(sums) != width_of(length) or len(axes) < 2 or {*map(len, axes)} != {len(sums[SUMS])}:
+    if len(sums) != width_of(length) or len(axes) < 3 or {*map(len, axes)} != {len(sums[SUMS])}:
         raise ValueError("a vector's columns differ in length")
     return VectorProfile(np.array(sums), Spread(np.array(axes)))
 

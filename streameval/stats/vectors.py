@@ -23,8 +23,9 @@ COUNT, SUMS = 1, slice(2, None)
 _CATEGORY = re.compile(r"vector of ([1-9][0-9]{0,3})")
 _MOST_DISTANCE = 1000
 """For a direction in which the vectors never varied."""
+_DAMPED_AXES, _MOST_DAMPING = 16, 100
 _ROUNDING = 1e-7
-_BEYOND_CHANCE = 3.0
+_BEYOND_CHANCE = 4.0
 
 
 def category_of(length: int) -> str:
@@ -75,43 +76,50 @@ def _rows_of(total: Summary, series: SeriesName, first: int, stop: int) -> Array
 
 
 class Spread:
-    """`axes.T @ axes` estimates the covariance, with one degree of freedom for each row."""
+    """`axes.T @ axes` estimates the covariance. The axes are at right angles, so no group's vectors show in them."""
 
-    def __init__(self, axes: Array) -> None:
-        self.axes, freedom, products = axes, len(axes), axes @ axes.T
-        self._trace = float(np.trace(products))
-        unbiased = ((products**2).sum() - self._trace**2 / freedom) * freedom**2 / ((freedom - 1) * (freedom + 2))
-        self._trace_of_square = max(float(unbiased), self._trace**2 / axes.shape[1])
+    def __init__(self, rows: Array) -> None:
+        variances, rotation = np.linalg.eigh(rows @ rows.T)
+        self.axes, self._variances = rotation.T @ rows, variances.clip(0)
+        self._damped_from = max(self._variances[-_DAMPED_AXES:][0], self._variances[-1] / _MOST_DAMPING, 1e-300)
 
     @classmethod
     def of(cls, total: Summary, series: SeriesName) -> "Spread | None":
         groups = _rows_of(total, series, 1, GROUPS + 1)
         counts, sums = groups[:, COUNT, None], groups[:, SUMS]
-        if counts.sum() < LEAST_PREDICTIONS or len(groups) < GROUPS // 4:
+        if counts.sum() < LEAST_PREDICTIONS or len(groups) < GROUPS // 2:
             return None
         gaps = (sums - counts * sums.sum(axis=0) / counts.sum()) / np.sqrt(counts)
         return cls(gaps / np.sqrt(len(groups) - 1))
 
-    def rotated(self) -> Array:
-        """Axes that say the same, and from which no group's vectors can be had."""
-        _, rotation = np.linalg.eigh(self.axes @ self.axes.T)
-        axes: Array = rotation.T @ self.axes
-        return axes
-
     def shift(self, now: Array, before: Array) -> tuple[Array, Array]:
-        """Between rows of sums: the means' distance in standard deviations along the line that joins them, and its z.
+        """Between rows of sums: how far apart the means are in standard deviations, and the z of that.
 
-        The means of two samples differ by chance in every dimension, and so much is taken off.
+        It looks along the line between them. Small moves on the widest axes would hide a shift on a narrower one, so it
+        looks again with the widest damped, as Mahalanobis would. The surer of the two counts.
         """
         chance = 1 / now[..., COUNT] + 1 / before[..., COUNT]
         usual = before[..., SUMS] / before[..., COUNT, None]
         gaps = now[..., SUMS] / now[..., COUNT, None] - usual
-        squared = _squared(gaps)
-        excess = np.maximum(squared - self._trace * chance - _ROUNDING**2 * _squared(usual), 0)
-        along = _squared(gaps.reshape(-1, gaps.shape[-1]) @ self.axes.T).reshape(squared.shape)
-        variance = np.maximum(along / np.maximum(squared, 1e-300), np.maximum(excess / _MOST_DISTANCE**2, 1e-300))
-        doubt = np.sqrt(2 * self._trace_of_square * chance**2 + excess * variance * chance)
-        return np.sqrt(excess / variance), excess / np.maximum(doubt, 1e-300)
+        squared = _squared(gaps) - _ROUNDING**2 * _squared(usual)
+        along = (gaps.reshape(-1, gaps.shape[-1]) @ self.axes.T).reshape(*squared.shape, -1) ** 2
+        plain, damped = (self._reading(squared, along, chance, one) for one in (np.inf, self._damped_from))
+        distance, z = np.where(damped[1] > plain[1], damped, plain)
+        return distance, z
+
+    def _reading(self, squared: Array, along: Array, chance: Array, damped_from: float) -> Array:
+        """The means of two samples differ by chance in every dimension, and so much is taken off."""
+        kept, freedom = 1 / (1 + self._variances / damped_from), len(self.axes) - 1
+        # Damping fits the groups better than it will new vectors. This is by how much, as in cross-validation.
+        scales = kept / (1 - (1 - kept).sum() / freedom)
+        variances = self._variances * scales
+        trace, unbiasing = variances.sum(), freedom**2 / ((freedom - 1) * (freedom + 2))
+        of_square = max(((variances**2).sum() - trace**2 / freedom) * unbiasing, trace**2 / self.axes.shape[1])
+        squared = squared - along @ (1 / (self._variances + damped_from))
+        excess = np.maximum(squared - trace * chance, 0)
+        variance = np.maximum(along @ scales**2 / np.maximum(squared, 1e-300), excess / _MOST_DISTANCE**2 + 1e-300)
+        doubt = np.sqrt(2 * of_square * chance**2 + excess * variance * chance)
+        return np.stack((np.sqrt(excess / variance), excess / np.maximum(doubt, 1e-300)))
 
 
 class VectorProfile(NamedTuple):

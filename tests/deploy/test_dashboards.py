@@ -182,7 +182,8 @@ class TestTheDemoThroughABroker:
 @pytest.fixture(scope="module")
 def incident(tmp_path_factory):
     """Scrapes a monitor in which a feature has broken and recall has fallen."""
-    with closing(play_incident(Site)) as site, Prometheus(tmp_path_factory.mktemp("incident"), site.url) as started:
+    played = play_incident(Site, features=["income", "device", "embedding"])
+    with closing(played) as site, Prometheus(tmp_path_factory.mktemp("incident"), site.url) as started:
         started.until(lambda: started.value("count(streameval_finding)"))
         yield started
 
@@ -220,7 +221,8 @@ def test_a_models_name_is_no_pattern(model, incident):
 def test_every_query_of_features_has_data(incident):
     (chosen,) = (one for one in selections(incident, BY_NAME["features"]) if one["window"] == "5m")
     panels = [panel for panel in panels_of(BY_NAME["features"]) if panel["title"] not in FINDING_PANELS]
-    assert len(panels) == 5
+    assert len(panels) == 6
     for target in (target for panel in panels for target in panel["targets"]):
         results = incident.query(filled(target["expr"], chosen))
-        assert "income" in {labels["feature"] for labels, value in results if math.isfinite(value)}, target["expr"]
+        feature = "embedding" if "distance" in target["expr"] else "income"
+        assert feature in {labels["feature"] for labels, value in results if math.isfinite(value)}, target["expr"]

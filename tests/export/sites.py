@@ -103,19 +103,20 @@ def cells(tp, fp, fn, tn, **fields):
     return [({"score": score} | fields, label) for score, label in kinds]
 
 
-def play_incident(make_site, **keys):
+def play_incident(make_site, features=("income", "device"), **keys):
     """After two quiet hours, `income` goes missing in BR, and recall there falls from 0.95. IN was always poor.
 
     Traffic comes at 22:15:30 and then every five minutes. The last three lots, from 00:25:30, are broken.
     """
-    site = make_site(slices=["country"], features=["income", "device"], examples=5, **keys)
+    site = make_site(slices=["country"], features=list(features), examples=5, **keys)
 
     def traffic(is_broken):
         brazil = cells(10, 20, 390, 380, country="BR") if is_broken else cells(380, 20, 20, 380, country="BR")
         pairs = brazil + cells(140, 10, 10, 140, country="DE") + cells(20, 150, 30, 0, country="IN")
         for at, (prediction, label) in enumerate(pairs):
             income = None if is_broken and prediction["country"] == "BR" else 20 + at % 50
-            yield prediction | {"model": "v1", "income": income, "device": ("phone", "laptop")[at % 2]}, label
+            inputs = {"income": income, "device": ("phone", "laptop")[at % 2], "embedding": [at % 7, at % 11]}
+            yield prediction | {"model": "v1"} | inputs, label
 
     for step in range(29):
         site.send(list(traffic(step >= 26)), minutes_later=5 if step else 0.5, is_judged=step == 28)

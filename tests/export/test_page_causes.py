@@ -71,6 +71,16 @@ def test_a_feature_has_its_distribution_before_and_now(incident, visit):
     expect(device.locator("tr", has_text="phone").locator("td")).to_have_text(["phone", "50%", "50%"])
 
 
+def test_a_vector_has_its_distance_in_words(site, visit):
+    served = site(features=["embedding"])
+    for shift, minutes in ((0, 1), (1, 180)):
+        vectors = ([n % 2 + shift, n % 3] for n in range(600))
+        served.send([({"score": 0.5, "embedding": one}, 1) for one in vectors], minutes)
+    tile = visit(served).locator(".feature")
+    expect(tile).to_contain_text(re.compile(r"A vector of 2 numbers\. Its mean is [12]\.\d+ standard deviations from"))
+    expect(tile.locator(".histogram")).to_have_count(0)
+
+
 def test_a_finding_leads_to_its_period_its_segments_and_their_mistakes(incident, visit):
     page = visit(incident)
     page.locator("#findings").get_by_role("link", name="Recall of v1 has fallen").click()

@@ -12,7 +12,6 @@ import pytest
 from harness.embeddings import DAY, HOUR, MONDAY, Embeddings, send
 from streameval.core.times import SECOND
 from streameval.export.as_json import parts_json
-from streameval.stats.vectors import Spread
 from tests.support.engine import T0, Driven
 from tests.support.features import drift_of
 from tests.support.replaying import command, replayed
@@ -120,9 +119,10 @@ def test_a_reference_of_version_3_opens():
     assert driven.page("feature_distance") == pytest.approx(2, rel=0.2)
 
 
-def test_a_saved_spread_says_the_same():
-    spread = Spread(np.random.default_rng(0).normal(size=(8, 20)))
-    assert spread.rotated().T @ spread.rotated() == pytest.approx(spread.axes.T @ spread.axes)
+def test_a_small_move_on_the_widest_axis_does_not_hide_a_shift_on_a_narrow_one():
+    traffic = Embeddings(64, 0, decay=2)
+    now = sample(traffic, 3600, 0.5, 7) + np.float32(0.1) * traffic.directions[0]
+    assert compared(sample(traffic, 6000), now).page("feature_distance") == pytest.approx(0.5, rel=0.2)
 
 
 def test_a_shift_opens_a_finding_that_a_daily_cycle_does_not_and_its_end_closes_it():

@@ -30,6 +30,13 @@ function histogram(name, bins) {
   `;
 }
 
+/** A vector has no distribution to draw. */
+function vectorWords({ dimensions, distance }) {
+  const moved = distance ? `is ${figure(distance)} standard deviations from` : "is within chance of";
+  const words = isKnown(distance) ? `Its mean ${moved} the baseline's.` : "Too few to compare with a baseline.";
+  return html`<p>A vector of ${dimensions.toLocaleString("en")} numbers. ${words}</p>`;
+}
+
 function featureTile(one) {
   const { feature, signals, psi, ks, mean, mean_before, missing_rate, missing_rate_before } = one;
   const bins = binsOf(one);
@@ -44,9 +51,9 @@ function featureTile(one) {
   return html`
     <div key=${feature} class="feature">
       <h3>${nameOf(feature)}${signals.map((signal) => [" ", flag("warning", signalOf(signal))])}</h3>
-      ${histogram(feature, bins)}
+      ${one.kind === "vector" ? vectorWords(one) : histogram(feature, bins)}
       <div class="facts">${facts}</div>
-      ${folded("bins", "Shares", table(["", "Baseline", "Now"], rows))}
+      ${folded("bins", one.kind === "vector" ? "Lengths" : "Shares", table(["", "Baseline", "Now"], rows))}
     </div>
   `;
 }
@@ -57,8 +64,8 @@ export function featureCard(view) {
   const broken = view.findings.filter(({ model }) => (model ?? view.model) === view.model);
   const signalsOf = (name) => broken.filter(({ feature }) => feature === name).map(({ metric }) => metric);
   // Small changes count as none, or noise would shuffle the tiles at every refresh.
-  const drift = ({ psi, missing_rate, missing_rate_before }) =>
-    Math.floor(10 * ((psi ?? 0) + Math.abs(missing_rate - (missing_rate_before ?? missing_rate))));
+  const drift = ({ psi, distance, missing_rate, missing_rate_before }) =>
+    Math.floor(10 * ((psi ?? distance ?? 0) + Math.abs(missing_rate - (missing_rate_before ?? missing_rate))));
   const ranked = features
     .map((one) => ({ ...one, signals: [...new Set(signalsOf(one.feature))] }))
     .sort((a, b) => b.signals.length - a.signals.length || drift(b) - drift(a) || a.feature.localeCompare(b.feature));

@@ -11,6 +11,7 @@ const SIGNALS = {
   stuck: "is stuck",
   out_of_range: "has left its range",
   unseen: "has unseen categories",
+  shifted: "has shifted",
 };
 
 export const signalOf = (signal) => SIGNALS[signal] ?? signal;
@@ -71,7 +72,7 @@ function suspectWords(view, finding, suspect) {
 
 /** The summary is as it was at the opening, so the latest figure stands beside it. */
 function courseWords(view, { metric, onset, start, end, now, latest, class: className }) {
-  const format = metric in SIGNALS ? percent : figure;
+  const format = metric in SIGNALS && metric !== "shifted" ? percent : figure;
   const time = (iso) => html`<time datetime=${iso} title=${iso}>${timeOf(iso, view.now)}</time>`;
   const isCurrent = !end && !view.isReport;
   return [
