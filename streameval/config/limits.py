@@ -1,18 +1,46 @@
 """Whether a monitor's task exports what its floors and ceilings name."""
 
-from streameval.core.alerts_config import AlertsConfig, Limit
+from collections.abc import Sequence
+
+from streameval.core.alerts_config import AlertsConfig, Limit, LimitsByMetric, ModelAlerts
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import ConfigError, Rejection, nearest
-from streameval.core.metrics import DECLARED
+from streameval.core.metrics import DECLARED, QUANTILE_COVERAGE
 from streameval.tasks import AnyTask
+from streameval.tasks.regression_config import level_of
 
 
 def check_limits(config: MonitorConfig, task: AnyTask, place: str) -> None:
+    """It also spells out the limits on metrics that have variants, in the config itself."""
+    given: list[AlertsConfig | ModelAlerts] = [config.alerts, *(model.alerts for model in config.models.values())]
+    for own in given:
+        own.floors, own.ceilings = _with_variants(own.floors, task), _with_variants(own.ceilings, task)
     sections = {"alerts": config.alerts} | {f"models.{name}.alerts": config.alerts_of(name) for name in config.models}
     for key, alerts in sections.items():
         for limit in alerts.limits:
             if problem := _of_metric(limit, task) or _of_class(limit, task) or _of_sides(limit, alerts):
                 raise ConfigError(f"{place}.{key}.{limit.side}s: `{limit.metric}` {problem}".lstrip("."))
+
+
+def _with_variants(limits: LimitsByMetric, task: AnyTask) -> LimitsByMetric:
+    """One number is for every variant, and a level goes by its exported name."""
+    spelled = dict(limits)
+    for metric in limits.keys() & task.variants.keys():
+        own, variants = limits[metric], task.variants[metric]
+        if isinstance(own, dict):
+            levels = {level_of(one): one for one in variants if level_of(one)}
+            spelled[metric] = {levels.get(level_of(name), name): value for name, value in own.items()}
+        elif metric != QUANTILE_COVERAGE.name or len(variants) == 1:  # no coverage suits two quantiles
+            spelled[metric] = dict.fromkeys(variants, own)
+    return spelled
+
+
+def _of_variant(limit: Limit, variants: Sequence[str]) -> str | None:
+    if limit.class_name is None:
+        return f"needs a quantile, as in {limit.metric}: {{{variants[-1]}: {limit.value:g}}}"
+    if limit.class_name not in variants:
+        return f"has no figure for `{limit.class_name}`; it has one for {', '.join(variants)}"
+    return None
 
 
 def _of_metric(limit: Limit, task: AnyTask) -> str | None:
@@ -27,6 +55,8 @@ def _of_metric(limit: Limit, task: AnyTask) -> str | None:
 
 
 def _of_class(limit: Limit, task: AnyTask) -> str | None:
+    if limit.metric in task.variants:
+        return _of_variant(limit, task.variants[limit.metric])
     has_classes, listed = "class" in DECLARED[limit.metric].labels, task.classes.names[1:]
     if limit.class_name is None:
         return f"needs a class, as in {limit.metric}: {{CLASS: {limit.value:g}}}" if has_classes else None
@@ -43,6 +73,7 @@ def _of_class(limit: Limit, task: AnyTask) -> str | None:
 
 def _of_sides(limit: Limit, alerts: AlertsConfig) -> str | None:
     ceiling = alerts.ceilings.get(limit.metric)
-    if limit.is_floor and isinstance(ceiling, float) and ceiling < limit.value:
-        return f"has its floor of {limit.value:g} above its ceiling of {ceiling:g}"
+    ceiling_of_one = ceiling.get(limit.class_name or "") if isinstance(ceiling, dict) else ceiling
+    if limit.is_floor and ceiling_of_one is not None and ceiling_of_one < limit.value:
+        return f"has its floor of {limit.value:g} above its ceiling of {ceiling_of_one:g}"
     return None

@@ -23,10 +23,17 @@ class Metric:
     labels: tuple[str, ...]
     group: str
     kind: Kind
+    is_in_figures: bool
+    """Whether a task's `figures` has it, so that history does too. All that slices have is."""
 
     @property
     def is_windowed(self) -> bool:
         return "window" in self.labels
+
+    @property
+    def variant_label(self) -> str | None:
+        """The label whose value a limit on it names."""
+        return next((label for label in ("class", "quantile", "slice_by") if label in self.labels), None)
 
     @property
     def for_slices(self) -> "Metric | None":
@@ -70,13 +77,14 @@ def picked(samples: Iterable[Sample], wanted: list[Sample]) -> Iterator[Sample]:
 class Group:
     """Declares the metrics under one heading of the docs."""
 
-    def __init__(self, title: str, shared_labels: tuple[str, ...] = WINDOW_LABELS) -> None:
-        self._title = title
+    def __init__(self, title: str, shared_labels: tuple[str, ...] = WINDOW_LABELS, in_figures: bool = False) -> None:
+        self._title, self._in_figures = title, in_figures
         self._shared_labels = shared_labels
 
     def __call__(self, name: str, help: str, *labels: str, sliced: bool = False, kind: Kind | None = None) -> Metric:
         kind = kind or ("counter" if name.endswith("_total") else "gauge")
-        metric = DECLARED[name] = Metric(name, help, self._shared_labels + labels, self._title, kind)
+        metric = Metric(name, help, self._shared_labels + labels, self._title, kind, sliced or self._in_figures)
+        DECLARED[name] = metric
         if sliced:
             self(f"slice_{name}", f"{help.rstrip('.')}, in one slice.", "slice_by", "slice", *labels)
         return metric
@@ -117,6 +125,23 @@ AMOUNT_CONFUSION = _in(
 )
 AMOUNT_PRECISION = _in("amount_precision", "Share of the flagged amount that is positive.", sliced=True)
 AMOUNT_RECALL = _in("amount_recall", "Share of the positive amount that was flagged.", sliced=True)
+
+_in = Group("Costs", in_figures=True)
+MEAN_COST = _in("mean_cost", "Cost of the mistakes for each pair, from the key costs.", sliced=True)
+BEST_THRESHOLD = _in("best_threshold", "The threshold at which the mistakes would have cost least.")
+BEST_MEAN_COST = _in("best_mean_cost", "The mean_cost at best_threshold.")
+BEST_MEAN_COST_ERROR_BOUND = _in("best_mean_cost_error_bound", "Most that bucketing can have raised best_mean_cost.")
+
+_in = Group("Fairness", in_figures=True)
+DEMOGRAPHIC_PARITY_DIFFERENCE = _in(
+    "demographic_parity_difference", "Highest share flagged in a group, less the lowest.", "slice_by"
+)
+DEMOGRAPHIC_PARITY_RATIO = _in(
+    "demographic_parity_ratio", "Lowest share flagged in a group, over the highest.", "slice_by"
+)
+EQUALIZED_ODDS_DIFFERENCE = _in(
+    "equalized_odds_difference", "Widest gap between groups in recall or in the false positive rate.", "slice_by"
+)
 
 _in = Group("Scores")
 ROC_AUC = _in("roc_auc", "Area under the ROC curve.", "average", sliced=True)
@@ -176,6 +201,16 @@ ROOT_MEAN_SQUARED_ERROR = _in("root_mean_squared_error", "Square root of the mea
 MEAN_ERROR = _in("mean_error", "Mean of prediction minus label.", sliced=True)
 R2 = _in("r2", "Share of the labels' variance that the predictions explain.", sliced=True)
 COSINE_DISTANCE = _in("cosine_distance", "Mean of one minus the cosine between the two vectors.", sliced=True)
+MEAN_ABSOLUTE_PERCENTAGE_ERROR = _in(
+    "mean_absolute_percentage_error", "Mean size of the error as a share of its label, if that is not 0.", sliced=True
+)
+WEIGHTED_ABSOLUTE_PERCENTAGE_ERROR = _in(
+    "weighted_absolute_percentage_error", "Sum of the sizes of the errors over that of the labels.", sliced=True
+)
+PINBALL_LOSS = _in("pinball_loss", "Mean pinball loss of a predicted quantile.", "quantile", sliced=True)
+QUANTILE_COVERAGE = _in(
+    "quantile_coverage", "Share of the labels that are at or under a predicted quantile.", "quantile", sliced=True
+)
 
 _in = Group("Proven change")
 _in.drops(PRECISION, RECALL, ACCURACY, ROC_AUC)

@@ -22,7 +22,7 @@ def field_kinds(config: MonitorConfig, task: Readable, stream: Stream) -> dict[s
     if stream == "labels":
         return common | {task.label_field: task.label_kind}
     names: dict[str, Kind] = dict.fromkeys([*config.stored_slices, "model"], "name")
-    return names | common | task.prediction_fields
+    return names | common | task.prediction_fields | dict.fromkeys(task.further_numbers, "number")
 
 
 def _once_gathered(keys: StreamConfig, measures: tuple[str, ...]) -> StreamConfig:
@@ -53,17 +53,19 @@ class Plan:
         claimed = [path for name, path in keys.fields.items() if name in task.prediction_fields]
         absent = [name for name in task.prediction_fields if name in claimed and name not in keys.fields]
         self.constants = dict.fromkeys(absent) | keys.constants
-        self.configured = list(keys.fields)
+        further = task.further_numbers if stream == "predictions" else {}
+        fields = {**further, **keys.fields}
+        self.configured = list(fields)
         self.timestamp_format = keys.timestamp_format
         self.has_jq = keys.jq is not None
         self.is_plain = keys.format == "json" and not self.has_jq
-        self.payload_fields = [task.label_field] if stream == "labels" else list(task.prediction_fields)
+        self.payload_fields = [task.label_field] if stream == "labels" else [*task.prediction_fields, *further]
         if row_fields:
             self.kinds = {name: kind for name, kind in self.kinds.items() if name not in self.payload_fields}
             self.kinds |= row_fields | {name: "number" for name in row_fields if as_list(keys.fields.get(name, []))[1:]}
             self.payload_fields = list(row_fields)[:1]
         self.paths = {
-            name: [FieldPath(text) for text in as_list(keys.fields.get(name, name))]
+            name: [FieldPath(text) for text in as_list(fields.get(name, name))]
             for name in self.kinds
             if name not in self.constants
         }

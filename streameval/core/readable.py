@@ -1,5 +1,6 @@
 """What decoding needs of a task."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
 from streameval.core.columns import Column
@@ -11,6 +12,7 @@ class Readable(Protocol):
     """`tasks/base.py` describes each member."""
 
     prediction_fields: ClassVar[dict[str, Kind]]
+    further_numbers: Mapping[str, str]
     label_field: ClassVar[str]
     label_kind: ClassVar[Kind]
     reads_structures: ClassVar[bool]

@@ -40,6 +40,7 @@ _UNSTORED: dict[str, Any] = {
     "priorities": [],
     "proxies": [],
     "models": {},
+    "costs": [],
     "unlabelled_where": {},
 }
 """What state that lacks a key was counted under."""

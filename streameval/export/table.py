@@ -60,8 +60,9 @@ def _number(value: float | None) -> str:
 
 
 def _title(sample: Sample, name: str | None = None) -> str:
+    place = {*_PLACE} if "slice" in sample.labels else {*_PLACE} - {"slice_by"}
     details = [
-        value if key == "average" else f"{key}={value}" for key, value in sample.labels.items() if key not in _PLACE
+        value if key == "average" else f"{key}={value}" for key, value in sample.labels.items() if key not in place
     ]
     return " ".join(
         [name or sample.metric.name.removeprefix("slice_").removeprefix("class_").removeprefix("feature_"), *details]

@@ -27,12 +27,14 @@ from streameval.timeline.view import Layer, Sums
 LIMIT = "limit "
 
 _TICKS_BETWEEN_SLICES = 3
+_COUNTED_GROUPS = ("Confusion", "Amounts", "Fairness", "Regression")
 _FROM_COUNTS_ALONE = {
-    *(name for name, one in DECLARED.items() if one.group in ("Confusion", "Amounts", "Regression") and name != "r2"),
+    *(name for name, one in DECLARED.items() if one.group in _COUNTED_GROUPS and name != "r2"),
     *("class_precision", "class_recall", "class_f1", "top_k_accuracy", "brier_score", "calibration_error"),
-    *("mean_iou", "mean_average_recall"),
+    *("mean_iou", "mean_average_recall", "mean_cost"),
 }
 """Limits on only these need no histograms, which are slow to merge."""
+_VARIANTS = {None: "", "class": "for the class", "quantile": "for the quantile", "slice_by": "by"}
 _STRIDES = (TICK, 3 * TICK, HOUR, 6 * HOUR, DAY)
 """A window's start moves in the shortest of these that is a 24th of it, so that its sums seldom need merging anew.
 Its end moves in the same steps, but at least hourly."""
@@ -112,7 +114,11 @@ class Limits:
 
     def _onset(self, counts: Layer, series: SeriesName, limit: Limit, time: Micros, length: Micros) -> Micros:
         """The time, in a window of that length or the last hour, since which the pairs have been furthest past."""
-        length, sums = max(length, HOUR), Sums(series.__eq__, self._by_rank)
+        compared = () if series.slice_by else self._task.compared_slices
+        sums = Sums(
+            lambda one: one == series or (one.model == series.model and one.slice_by in compared), self._by_rank
+        )
+        length = max(length, HOUR)
         stride = _stride_of(length)
         steps = list(pairwise([*np.arange((time - length) // stride * stride, time, stride).tolist(), time]))
         parts = [sums.total(counts, [step]) for step in steps]
@@ -120,8 +126,9 @@ class Limits:
             [part for part in parts if len(part)], [step for step, part in zip(steps, parts, strict=True) if len(part)]
         )
         excess = np.nan_to_num(limit.excess(exported_values(self._task, rows, [limit])[limit]))
-        pairs = np.array([rows.series(row).pairs for row in range(len(rows))])
-        return float(rows.spans[::-1, 0][(excess * pairs)[::-1].cumsum().argmax()]) if len(rows) else steps[0][0]
+        own = [row for row in reversed(range(len(rows))) if rows.series(row).name == series]
+        pairs = np.array([rows.series(row).pairs for row in own])
+        return float(rows.spans[own, 0][(excess[own] * pairs).cumsum().argmax()]) if own else steps[0][0]
 
     def _at_each(self, ticks: range, name: str, counts: Layer) -> dict[int, _Window]:
         length = self._windows[name]
@@ -145,12 +152,13 @@ class Limits:
         steps = Summary.merge([one.of_series(self._is_wanted) for one in parts])
         steps = steps.respanned(np.ceil(steps.spans[:, 1:] / TICK) * TICK - (TICK, 0))
         moved = (replace(steps, spans=steps.spans + shift) for shift in np.arange(0, length, TICK))
-        is_whole = np.array([not name.slice_by for name in steps.names], bool)[steps.name_of]
+        of_wholes = ("", *self._task.compared_slices)
+        is_for_whole = np.array([name.slice_by in of_wholes for name in steps.names], bool)[steps.name_of]
 
         def judged(rows: Summary) -> Summary:
             stops = rows.spans[:, 1]
             return rows.only(
-                (stops >= first) & (stops <= last) & (is_whole | (stops / TICK % _TICKS_BETWEEN_SLICES == 0))
+                (stops >= first) & (stops <= last) & (is_for_whole | (stops / TICK % _TICKS_BETWEEN_SLICES == 0))
             )
 
         return Summary.merge(list(map(judged, moved)))
@@ -191,7 +199,7 @@ def judge_limit(
     for window, length, figure in looks:
         if time - length >= since and _is_past(figure, limit):
             what = wording.figure_of(limit.metric.removeprefix("class_"), series)
-            what += f" for the class {class_name}" if class_name else ""
+            what += f" {_VARIANTS[DECLARED[limit.metric].variant_label]} {class_name}" if class_name else ""
             side = "under its floor" if limit.is_floor else "over its ceiling"
             finding = Finding(
                 kind="slice_drop" if series.slice_by else "past_limit",

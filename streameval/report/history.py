@@ -64,6 +64,9 @@ class _Reader:
     def __init__(self, task: Reportable, features: FeatureIndex, query: HistoryQuery, earlier: _Known) -> None:
         self._task, self._features, self._query, self._earlier = task, features, query, earlier
         self.known: _Known = {}
+        asked = query.metrics if query.metrics is not None else [one.metric.name for one in task.headline]
+        compares = not query.slice_by and (not asked or any("slice_by" in m.DECLARED[one].labels for one in asked))
+        self._compared = task.compared_slices if compares else ()
         self._counts = {name: Sums(self._is_wanted) for name in query.lengths}
         self._of_features = Sums(lambda name: query.model in (None, name.model))
 
@@ -92,7 +95,7 @@ class _Reader:
     def _worked_out(self, window: str, pieces: list[Piece], of_features: list[Piece]) -> list[Sample]:
         query, summary, samples = self._query, self._counts[window].of_pieces(pieces), []
         figures = series_figures(self._task, summary, np.arange(len(summary)), WEIGHTS in summary.tables)[0]
-        for name, row in summary.rows.items():
+        for name, row in (one for one in summary.rows.items() if one[0].slice_by == query.slice_by):
             own = m.samples_at(figures, row)
             if query.metrics is None:
                 own = [*own[:1], *m.picked(own, self._task.headline)]
@@ -117,9 +120,8 @@ class _Reader:
 
     def _is_wanted(self, name: SeriesName) -> bool:
         query = self._query
-        return (
-            name.slice_by == query.slice_by and query.model in (None, name.model) and query.slice in (None, name.slice)
-        )
+        is_asked = name.slice_by == query.slice_by and query.slice in (None, name.slice)
+        return query.model in (None, name.model) and (is_asked or name.slice_by in self._compared)
 
 
 def _is_asked(query: HistoryQuery, metric: m.Metric) -> bool:

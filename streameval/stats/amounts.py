@@ -23,14 +23,20 @@ def sizes_table(rows: Rows, cells: Array, amounts: Array) -> Counts:
     return rows.count(bins.astype(np.int64) * _CELLS + cells)
 
 
+def squared_amounts(summary: SeriesSummary) -> Array:
+    """For each cell, about the sum of the squares of weight × amount. It is infinite if too few sizes are known."""
+    table, sized = summary.squared.counts(SIZES), summary.total(SIZES) / (summary.total(PAIRS) or 1)
+    bins, cells = np.divmod(table.keys, _CELLS)
+    squares = np.bincount(cells, table.counts[0].clip(0) * np.exp2(bins - _BIN_OF_ONE) ** 2 / 2, _CELLS)
+    return squares / sized if sized >= 0.5 else np.full(_CELLS, np.inf)
+
+
 def share_of_amounts(summary: SeriesSummary, bad: int, good: int, value: float) -> Share | None:
     """`value` is the share of the cell `good` in the amounts of both cells."""
-    table, sized = summary.squared.counts(SIZES), summary.total(SIZES) / summary.total(PAIRS)
-    bins, cells = np.divmod(table.keys, _CELLS)
-    if sized < 0.5 or not np.isin(cells, (bad, good)).any():  # most were counted before sizes were
+    squares, (bins, cells) = squared_amounts(summary), np.divmod(summary.squared.counts(SIZES).keys, _CELLS)
+    if np.isinf(squares).all() or not np.isin(cells, (bad, good)).any():  # most were counted before sizes were
         return None
     tops, both = np.exp2(bins - _BIN_OF_ONE), [bad, good]
-    squares = np.bincount(cells, table.counts[0].clip(0) * tops**2 / 2, _CELLS) / sized
     largest = tops[np.isin(cells, both)].max() * (summary.largest_weight or 1)
     outcomes = summary.counts(AMOUNTS).dense(_CELLS)[0]
     trials = float(effective_trials(tuple(outcomes[both]), tuple(squares[both]), largest))

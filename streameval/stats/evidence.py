@@ -4,7 +4,7 @@ A mean of n independent values on a bounded scale is at least as certain as n co
 figure needs is the number of outcomes that it rests on. One that names none gets that of the model's least certain.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -17,11 +17,13 @@ from streameval.stats.profile import Profile
 from streameval.stats.summary import SeriesSummary, Summary
 
 Evidence = dict[str, Callable[[float], Figure | None]]
-"""By metric, what gives a value its bounds."""
+"""By metric, or by `variant_key`, what gives a value its bounds."""
 
 
 class Limited(Protocol):
     """`tasks/base.py` describes each member."""
+
+    compared_slices: Sequence[str]
 
     def figures(self, summary: Summary, series: Array) -> Iterable[Figures]: ...
 
@@ -34,6 +36,10 @@ class Limited(Protocol):
     def is_main(self, labels: dict[str, str]) -> bool: ...
 
     def class_named(self, configured: str) -> str: ...
+
+
+def variant_key(metric: str, variant: str | None) -> str:
+    return f"{metric} {variant}"
 
 
 def worth(summary: SeriesSummary, weight: float) -> float:
@@ -49,10 +55,11 @@ def among(summary: SeriesSummary, weight: float, low: float = 0, high: float = 1
 def exported_values(task: Limited, summary: Summary, limits: Collection[Limit]) -> dict[Limit, Array]:
     """The figure that each limit is about, for each row. It is NaN where that row exports none."""
     values = {limit: np.full(len(summary), np.nan) for limit in limits}
-    of_wholes = [limit for limit in limits if not DECLARED[limit.metric].for_slices]
+    of_wholes = [limit for limit in limits if not DECLARED[limit.metric].is_in_figures]
     if len(summary) and len(of_wholes) < len(limits):
         for metric, labels, own in task.figures(summary, np.arange(len(summary))):
-            values |= {limit: own for limit in limits if limit.metric == metric.name and task.is_main(labels)}
+            key = metric.name, labels.get(metric.variant_label or "")
+            values |= {limit: own for limit in limits if limit[:2] == key and task.is_main(labels)}
     for row, name in enumerate(summary.name_of.tolist() if of_wholes else ()):
         if not summary.names[name].slice_by:
             for limit, value in _picked(task, task.report(summary.series(row), None), of_wholes).items():
@@ -77,23 +84,24 @@ def limited_figures(
         for limit, value in _picked(task, _samples(task, summary, rest), rest).items():
             trials = [one.trials for one in known_beside(limit).values() if isinstance(one, Share)]
             by_default = Share(value, min(trials)) if trials else None
-            if figure := evidence[limit.metric](value) if limit.metric in evidence else by_default:
+            bound = evidence.get(variant_key(limit.metric, limit.class_name), evidence.get(limit.metric))
+            if figure := bound(value) if bound else by_default:
                 found[limit] = figure
     return found
 
 
 def _samples(task: Limited, summary: SeriesSummary, limits: list[Limit]) -> Iterator[Sample]:
-    have_slices = [DECLARED[limit.metric].for_slices for limit in limits]
-    if any(have_slices):
+    in_figures = [DECLARED[limit.metric].is_in_figures for limit in limits]
+    if any(in_figures):
         yield from samples_at(task.figures(summary.summary, np.array([summary.series])), 0)
-    if not all(have_slices):
+    if not all(in_figures):
         yield from task.report(summary, None)
 
 
 def _picked(task: Limited, samples: Iterable[Sample], limits: list[Limit]) -> dict[Limit, float]:
     metrics = {limit.metric for limit in limits}
     values = {
-        (metric.name, labels.get("class")): float(value)
+        (metric.name, labels.get(metric.variant_label or "")): float(value)
         for metric, labels, value, _ in samples
         if metric.name in metrics and value is not None and np.isfinite(value) and task.is_main(labels)
     }

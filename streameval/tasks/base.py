@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -25,6 +25,7 @@ from streameval.stats.summary import SeriesSummary, Summary
 from streameval.stats.tables import Tables
 from streameval.stats.tally import Tallies
 from streameval.tasks.class_codes import Classes
+from streameval.tasks.measures.base import Measures
 
 ConfigT = TypeVar("ConfigT", bound=MonitorConfig)
 
@@ -37,6 +38,8 @@ class Task(ABC, Generic[ConfigT]):
 
     config_type: ClassVar[type[MonitorConfig]]
     prediction_fields: ClassVar[dict[str, Kind]]
+    further_numbers: Mapping[str, str] = {}
+    """Fields of a prediction that the config adds after those, each with its path."""
     label_field: ClassVar[str] = "label"
     label_kind: ClassVar[Kind]
     labels_add_up: ClassVar[bool] = False
@@ -78,6 +81,7 @@ class Task(ABC, Generic[ConfigT]):
         classes: Classes,
         meaning: dict[str, Any] | None = None,
         counting: dict[str, Any] | None = None,
+        measures: Measures[Any] | None = None,
     ) -> None:
         self.config = config
         self.classes = classes
@@ -90,6 +94,12 @@ class Task(ABC, Generic[ConfigT]):
         """The keys that summaries depend on. A change is followed by a recount."""
         self.reference_settings = {"task": config.task, "score_type": self.meaning.get("score_type")} | self.counting
         """The keys that a reference file must have been saved under."""
+        self.measures = measures or Measures()
+        self.counting = self.counting | dict(self.measures.counting)
+        self.variants = self.measures.variants
+        """For the metrics of each quantile or slice field, those that the config has. A limit names one of them."""
+        self.compared_slices = self.measures.compared_slices
+        """The slice fields whose series a whole model's `figures` reads too."""
 
     @abstractmethod
     def read_prediction(self, *values: Any) -> bytes:
@@ -120,7 +130,7 @@ class Task(ABC, Generic[ConfigT]):
 
     @abstractmethod
     def figures(self, summary: Summary, series: Array) -> Iterable[Figures]:
-        """Every metric that has a slice twin, for all of the rising `series`. One that none has may be left out."""
+        """Every metric that `is_in_figures`, for all of the rising `series`. One that none has may be left out."""
 
     @abstractmethod
     def report(self, summary: SeriesSummary, baseline: Profile | None) -> Iterator[Sample]:
@@ -146,7 +156,9 @@ class Task(ABC, Generic[ConfigT]):
         return not labels or all(labels.get(key, text) == text for key, text in self.main_labels().items())
 
     def class_named(self, configured: str) -> str:
-        """The exported name of a class that the config names."""
+        """The exported name of a class, or of one of the `variants`, that the config names."""
+        if self.variants:
+            return configured
         names = self.classes.read(names_meant_by(configured), "alerts", self.config)
         return next((text for text in names if text in self.classes.codes), names[0])
 

@@ -28,7 +28,6 @@ from streameval.core.values import Kind, absent, name, number
 from streameval.judge import signals as watch
 from streameval.judge.calibration import CALIBRATION_ERROR
 from streameval.stats.amounts import AMOUNTS, SIZES, share_of_amounts, sizes_table
-from streameval.stats.blocking import stops_dead
 from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.drift import LEAST_PREDICTIONS
@@ -43,18 +42,28 @@ from streameval.stats.ranking import Ranking, rank_each
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
 from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary
-from streameval.stats.tables import CountsTable, HistogramsTable, Tables
+from streameval.stats.tables import Tables
 from streameval.stats.tally import Tallies
 from streameval.stats.weights import Outcomes, share_of
 from streameval.tasks import scoring
 from streameval.tasks.base import Task
-from streameval.tasks.binary_config import INITIALS, USUAL_SPELLINGS, BinaryConfig, spellings_of
+from streameval.tasks.binary_config import INITIALS, MISTAKES, USUAL_SPELLINGS, BinaryConfig
+from streameval.tasks.binary_notices import binary_notices
+from streameval.tasks.binary_tables import (
+    SCORES_BY_LABEL,
+    SCORES_BY_SIDE,
+    Scored,
+    confusion_of,
+    labelled_scores,
+    predicted_scores,
+)
 from streameval.tasks.class_codes import Classes
 from streameval.tasks.layouts import NUMBER, Items, Number, OneItem
+from streameval.tasks.measures.base import Measures
+from streameval.tasks.measures.costs import Costs
+from streameval.tasks.measures.fairness import Fairness
 
 SIDES = ("negative", "positive")
-SCORES_BY_LABEL = HistogramsTable("scores", 2)
-SCORES_BY_SIDE = HistogramsTable("predicted_scores", 2)
 _OF_THE_CONFUSION = (
     m.ACCURACY,
     m.BALANCED_ACCURACY,
@@ -66,7 +75,6 @@ _OF_THE_CONFUSION = (
 _OF_THE_RANKING = (m.ROC_AUC, m.ROC_AUC_ERROR_BOUND, m.AVERAGE_PRECISION, m.AVERAGE_PRECISION_ERROR_BOUND)
 
 _LEAST_TO_CALIBRATE = 10
-_FAR_MORE_OFTEN = 2
 _SIDE = np.dtype("i1")
 _UNSTATED = -1
 _PREDICTION = np.dtype([("score", "<f8"), ("stated", _SIDE)])
@@ -83,20 +91,21 @@ class Binary(Task[BinaryConfig]):
     floors = (
         *("precision", "recall", "accuracy", "balanced_accuracy", "f1", "fbeta", "mcc", "positive_rate"),
         *("roc_auc", "average_precision", "break_even", "precision_at_n", "recall_at_n"),
-        *("amount_precision", "amount_recall"),
+        *("amount_precision", "amount_recall", *Costs.floors, *Fairness.floors),
     )
-    ceilings = ("false_positive_rate", "positive_rate", *scoring.OF_PROBABILITIES)
+    ceilings = ("false_positive_rate", "positive_rate", *scoring.OF_PROBABILITIES, *Costs.ceilings, *Fairness.ceilings)
     signals: Sequence[watch.Signal] = (watch.BINARY_PRECISION, watch.RECALL, watch.ROC_AUC, watch.FALSE_POSITIVE_RATE)
     overall_signals: Sequence[watch.Signal] = (watch.ROC_AUC, watch.BINARY_F1)
     calibration_signals = (CALIBRATION_ERROR,)
-    kinds_of_mistake = ("false_positive", "false_negative")
+    kinds_of_mistake = MISTAKES
 
     def __init__(self, config: BinaryConfig, classes: Classes) -> None:
         positive = sorted(text for text, side in config.sides.items() if side)
-        super().__init__(config, classes, {"score_type": config.score_type, "positive": positive}, config.thresholds)
+        meaning = {"score_type": config.score_type, "positive": positive}
+        super().__init__(config, classes, meaning, config.thresholds, Measures(Costs(config), Fairness(config)))
         usual = (m.F1, m.PRECISION, m.RECALL, m.ACCURACY, m.ROC_AUC, m.AVERAGE_PRECISION)
         of_amounts = (m.AMOUNT_PRECISION, m.AMOUNT_RECALL) if config.maps("amount") else ()
-        self.headline = [metric(None) for metric in (*usual, *of_amounts)]
+        self.headline = [*(metric(None) for metric in (*usual, *of_amounts)), *self.measures.headline]
         if config.unlabelled_where:
             self.signals = tuple(map(watch.needing_flags, self.signals))
             self.overall_signals = tuple(map(watch.needing_flags, self.overall_signals))
@@ -144,11 +153,13 @@ class Binary(Task[BinaryConfig]):
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables:
         (scores, sides), labels = self._scores_and_sides(pairs.prediction, pairs), items_of(pairs.label, _SIDE)
         tables: Tables = {PAIRS: rows.count(2 * labels + sides)}
+        amounts = np.zeros(len(pairs))
         if "amount" in pairs.extras:
             amounts = pairs.extras["amount"].fill_null(0).to_numpy()
             tables[AMOUNTS] = rows.count(2 * labels + sides, [amounts])
             tables[SIZES] = sizes_table(rows, 2 * labels + sides, amounts)
-        rows, scores, labels = _scored(rows, scores, labels)
+        rows, scores, labels, amounts = _scored(rows, scores, labels, amounts)
+        tables |= self.measures.tables(rows, Scored(scores, labels, amounts))
         tables[SCORES_BY_LABEL] = self._by_score(rows, scores, labels)
         if self.config.probability:
             tables |= scoring.loss_tables(rows, (labels - scores) ** 2, surprise(np.abs(1 - labels - scores)))
@@ -170,7 +181,7 @@ class Binary(Task[BinaryConfig]):
     def figures(self, summary: Summary, series: Array) -> Iterator[Figures]:
         selection = Selection(summary, series)
         confusion = Confusion(*selection.dense(PAIRS, 4)[0])
-        for figures in self._figures_of_decisions(selection, confusion):
+        for figures in (*self._figures_of_decisions(selection, confusion), *self.measures.figures(summary, series)):
             yield figures._replace(values=np.where(self._lacks_flagged(confusion), np.nan, figures.values))
         yield Figures(m.POSITIVE_RATE, {}, confusion.positive_rate)
         yield from scoring.loss_figures(selection)
@@ -191,10 +202,10 @@ class Binary(Task[BinaryConfig]):
             yield Figures(m.AMOUNT_RECALL, {}, amounts.recall)
 
     def report(self, summary: SeriesSummary, baseline: Profile | None) -> Iterator[Sample]:
-        confusion = _confusion(summary)
+        confusion = confusion_of(summary)
         yield from scoring.report_calibration(summary)
         if self.config.maps("amount"):
-            yield from _report_cells(m.AMOUNT_CONFUSION, _confusion(summary, AMOUNTS))
+            yield from _report_cells(m.AMOUNT_CONFUSION, confusion_of(summary, AMOUNTS))
         yield from _report_cells(m.CONFUSION, confusion)
         if not self._lacks_flagged(confusion):
             yield from self._report_decisions(summary)
@@ -204,14 +215,14 @@ class Binary(Task[BinaryConfig]):
             yield from _report_estimates(summary, baseline)
 
     def _report_decisions(self, summary: SeriesSummary) -> Iterator[Sample]:
-        confusion, ranking = _confusion(summary), Ranking(_labelled(summary))
+        confusion, ranking = confusion_of(summary), Ranking(labelled_scores(summary))
         for beta in dict.fromkeys(self.config.beta):
             yield m.FBETA(confusion.fbeta(beta), beta=f"{beta:.15g}")
         shares = _shares(summary)
         for metric in (m.ACCURACY, m.PRECISION, m.RECALL):
             yield from scoring.report_interval(metric, shares.get(metric.name))
         if auc := ranking.roc_auc:
-            squared = Ranking(_labelled(summary.squared)) if summary.is_weighted else ranking
+            squared = Ranking(labelled_scores(summary.squared)) if summary.is_weighted else ranking
             trials = ranking.roc_auc_trials(squared, summary.largest_weight or 1)
             yield from scoring.report_interval(m.ROC_AUC, Share(auc.value, trials, auc.error_bound))
         for n in dict.fromkeys(self.config.top_n):
@@ -222,17 +233,19 @@ class Binary(Task[BinaryConfig]):
 
     def profile(self, summary: SeriesSummary) -> Profile:
         labelled = self._ranked(summary)
-        profile = Profile(summary.pairs, summary.total(PREDICTIONS), labelled=labelled, scores=_predicted(summary))
-        profile.shares = {} if self._lacks_flagged(_confusion(summary)) else _shares(summary)
+        profile = Profile(
+            summary.pairs, summary.total(PREDICTIONS), labelled=labelled, scores=predicted_scores(summary)
+        )
+        profile.shares = {} if self._lacks_flagged(confusion_of(summary)) else _shares(summary)
         scoring.profile_ranking(profile, Ranking(labelled), summary.largest_weight)
-        if not len(_predicted(summary).low):
+        if not len(predicted_scores(summary).low):
             profile.classes = dict(zip(SIDES, summary.counts(scoring.PREDICTED).dense(2)[0].tolist(), strict=True))
         return profile
 
     def evidence(self, summary: SeriesSummary) -> Evidence:
-        tn, fp, fn, tp = confusion = _confusion(summary)
+        tn, fp, fn, tp = confusion = confusion_of(summary)
         evidence: Evidence = {
-            "false_positive_rate": lambda _: share_of(summary, lambda one: _confusion(one)[:2]),
+            "false_positive_rate": lambda _: share_of(summary, lambda one: confusion_of(one)[:2]),
             "positive_rate": among(summary, confusion.total),
             "balanced_accuracy": among(summary, 2 * min(tn + fp, fn + tp)),
             "amount_precision": partial(share_of_amounts, summary, 1, 3),
@@ -242,16 +255,18 @@ class Binary(Task[BinaryConfig]):
         }
         evidence |= scoring.fbeta_evidence(summary, confusion, self.config.beta)
         evidence |= scoring.mcc_evidence(summary, np.array((tn + fp, fn + tp)), np.array((tn + fn, fp + tp)))
-        evidence |= scoring.probability_evidence(summary, partial(_labelled, summary))
+        evidence |= scoring.probability_evidence(summary, partial(labelled_scores, summary))
+        of_measures = self.measures.evidence(summary)
         if summary.is_weighted and not tn + fn:  # as in `_shares`
-            return {name: one if "precision" in name else among(summary, 0) for name, one in evidence.items()}
-        return evidence
+            evidence = {name: one if "precision" in name else among(summary, 0) for name, one in evidence.items()}
+            return evidence | dict.fromkeys(of_measures, lambda value: None)
+        return evidence | of_measures
 
     def unexported(self) -> dict[str, str]:
         config, top_n = self.config, ("top_n", self.config.top_n)
         needs = scoring.unexported(config, fbeta=("beta", config.beta), precision_at_n=top_n, recall_at_n=top_n)
         of_amounts = () if config.maps("amount") else ("amount_precision", "amount_recall")
-        return needs | dict.fromkeys(of_amounts, "a field `amount`")
+        return needs | dict.fromkeys(of_amounts, "a field `amount`") | self.measures.unexported
 
     def main_labels(self) -> dict[str, str]:
         return scoring.first_of_each(beta=self.config.beta, n=self.config.top_n)
@@ -281,63 +296,22 @@ class Binary(Task[BinaryConfig]):
         return Mistakes(sizes, lambda rows: {"score": scores[rows], "label": labels[rows]})
 
     def notices(self, summary: SeriesSummary, least: int) -> Iterator[Notice]:
-        confusion, positive = _confusion(summary), self.config.positive
-        unseen = [text for text in positive if not spellings_of(text) & self.signs.keys()]
-        # After a restart nothing has been seen yet, but the windows remember whether there were positives.
-        has_none = not (confusion.tp + confusion.fn or self.signs)
-        if unseen and confusion.total >= least and (has_none or (len(unseen) < len(positive))):
-            yield Notice(
-                "positive", f"no label has been {' or '.join(map(repr, unseen))}; check how `positive` spells it"
-            )
-        mend = "the score is probably that of the other class; check predictions.fields.score and `positive`"
-        if scoring.is_reversed(Ranking(_predicted(summary))):
-            yield Notice("reversed", f"the records predicted positive have the lower scores, so {mend}")
-        elif self._seems_blocked(summary):
-            remedy = (
-                "Check that `unlabelled_where` names" if self.config.unlabelled_where else "Set `unlabelled_where` to"
-            )
-            yield Notice(
-                "blocked",
-                "positive labels grow commoner with the score and then stop dead, as when flagged payments are blocked "
-                "and so never disputed. `default_label` counts those as negatives, so precision, recall and AUC "
-                f"mislead. {remedy} the predictions that can get no label",
-            )
-        elif scoring.is_reversed(Ranking(self._ranked(summary)), summary.largest_weight):
-            yield Notice("reversed", f"the AUC is provably under 0.5, so {mend}")
-        yield from self._sampling_notice(summary)
-
-    def _seems_blocked(self, summary: SeriesSummary) -> bool:
-        if self.config.default_label is None or self._text_and_side(self.config.default_label, "label")[1]:
-            return False
-        confusion = _confusion(summary)
-        return stops_dead(Ranking(_labelled(summary)), confusion.tp + confusion.fp, summary.largest_weight or 1)
-
-    def _sampling_notice(self, summary: SeriesSummary) -> Iterator[Notice]:
-        made, (tn, fp, fn, tp) = summary.counts(scoring.PREDICTED).dense(2)[0].tolist(), _confusion(summary)
-        if all(made) and not self.config.has_weights and self.config.default_label is None:
-            unflagged, flagged = (
-                Share(min(n / total, 1), total) for n, total in zip((tn + fn, tp + fp), made, strict=True)
-            )
-            if flagged.proven()[0] > _FAR_MORE_OFTEN * unflagged.proven()[1]:
-                yield Notice(
-                    "sampling",
-                    f"{flagged.value:.0%} of the flagged records have labels, but only {unflagged.value:.1%} of the "
-                    "rest, so recall, AUC and accuracy mislead. If the rest are sampled, map labels.fields.weight; "
-                    "if a record without a label is negative, set `default_label`",
-                )
+        default = self.config.default_label
+        defaults_to_negative = default is not None and not self._text_and_side(default, "label")[1]
+        return binary_notices(self.config, summary, least, self.signs, self._ranked(summary), defaults_to_negative)
 
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
-        tn, fp, fn, tp = _confusion(summary)
+        tn, fp, fn, tp = confusion_of(summary)
         matrix = {"classes": SIDES, "counts": [[tn, fp], [fn, tp]]}
         details = {"curves": Ranking(self._ranked(summary)).curves(), "confusion": matrix}
         if self.config.maps("amount"):
             details["amount_confusion"] = matrix | {"counts": summary.counts(AMOUNTS).dense(4).reshape(2, 2).tolist()}
-        return details
+        return details if self._lacks_flagged(confusion_of(summary)) else details | self.measures.details(summary)
 
     def _ranked(self, summary: SeriesSummary) -> Buckets:
         """The pairs by score and label, or none if they cannot show how the model ranks."""
-        labelled = _labelled(summary)
-        return Buckets(*(one[..., :0] for one in labelled)) if self._lacks_flagged(_confusion(summary)) else labelled
+        labelled = labelled_scores(summary)
+        return Buckets(*(one[..., :0] for one in labelled)) if self._lacks_flagged(confusion_of(summary)) else labelled
 
     def _read_given(self, given: str) -> bytes:
         """It leaves no `signs`, which are of the records that arrive."""
@@ -369,23 +343,20 @@ class Binary(Task[BinaryConfig]):
         return rows.histograms(0, scores, np.stack((1 - sides, sides)), capacities, self.config.probability)
 
 
-def _scored(rows: Rows, scores: Array, sides: Array) -> tuple[Rows, Array, Array]:
-    has_score = ~np.isnan(scores)
-    return (rows, scores, sides) if has_score.all() else (rows.take(has_score), scores[has_score], sides[has_score])
-
-
-def _confusion(summary: SeriesSummary, table: CountsTable = PAIRS) -> Confusion:
-    return Confusion(*summary.counts(table).dense(4)[0].tolist())
+def _scored(rows: Rows, scores: Array, *others: Array) -> tuple[Any, ...]:
+    """Each of these, for only the rows that have a score."""
+    has_score, columns = ~np.isnan(scores), (scores, *others)
+    return (rows, *columns) if has_score.all() else (rows.take(has_score), *(one[has_score] for one in columns))
 
 
 def _shares(summary: SeriesSummary) -> dict[str, Share]:
     def outcomes(one: SeriesSummary) -> Outcomes:
-        tn, fp, fn, tp = _confusion(one)
+        tn, fp, fn, tp = confusion_of(one)
         return fp + fn, tp + tn
 
     accuracy = share_of(summary, outcomes)
-    shares = ({"accuracy": accuracy} if accuracy else {}) | scoring.decision_shares(summary, _confusion)
-    if summary.is_weighted and not (confusion := _confusion(summary)).tn + confusion.fn:
+    shares = ({"accuracy": accuracy} if accuracy else {}) | scoring.decision_shares(summary, confusion_of)
+    if summary.is_weighted and not (confusion := confusion_of(summary)).tn + confusion.fn:
         # No unflagged record has been sampled, so nothing says how many misses one would stand for.
         shares |= {name: share._replace(slack=1.0) for name, share in shares.items() if name != "precision"}
     return shares
@@ -398,7 +369,7 @@ def _report_cells(metric: m.Metric, confusion: Confusion) -> Iterator[Sample]:
 
 def _report_estimates(summary: SeriesSummary, baseline: Profile) -> Iterator[Sample]:
     """What can be told from the predictions before their labels come."""
-    predicted = _predicted(summary)
+    predicted = predicted_scores(summary)
     seen = baseline.labelled.counts.sum(axis=1) / baseline.typical_weight if baseline.labelled else np.zeros(2)
     if not len(predicted.low) or seen.sum() < LEAST_PREDICTIONS or seen.min() < _LEAST_TO_CALIBRATE:
         return
@@ -411,11 +382,3 @@ def _report_estimates(summary: SeriesSummary, baseline: Profile) -> Iterator[Sam
     yield m.ESTIMATES["recall"](confusion.recall)
     yield m.ESTIMATES["accuracy"](confusion.accuracy)
     yield m.ESTIMATES["roc_auc"](auc.value if auc else None)
-
-
-def _labelled(summary: SeriesSummary) -> Buckets:
-    return summary.histograms(SCORES_BY_LABEL).buckets()
-
-
-def _predicted(summary: SeriesSummary) -> Buckets:
-    return summary.histograms(SCORES_BY_SIDE).buckets()

@@ -153,6 +153,30 @@ def test_a_released_ledger_is_joined_and_counted_again_to_the_same_figures(unpac
                 assert edited.page(gauge, window="all") == pytest.approx(Page(stored["page"])(gauge, window="all"))
 
 
+@pytest.mark.parametrize("archive", ["v1", "v2"])
+def test_percentage_errors_are_absent_until_the_pairs_of_an_earlier_release_have_left_the_window(archive, unpack):
+    stored = unpack(archive)["regression"]
+    driven = Driven("regression", state_directory().open("regression"), **stored["keys"] | {"quantiles": {0.9: "p90"}})
+    driven.send("labels", stored["labels"], T0 + 200)
+    for at, expected in ((T0 + 200, None), (T0 + 9000, 0.25)):
+        driven.send("predictions", [{"id": at, "value": 5, "p90": 6}], at).send("labels", [{"id": at, "label": 4}], at)
+        page = driven.advance(at + 1).page
+        for name in ("mean_absolute_percentage_error", "weighted_absolute_percentage_error"):
+            assert (page(name, window="1h"), page(name, window="all")) == (expected, None)
+        assert page("pinball_loss", window="all") == pytest.approx(0.2)
+
+
+def test_costs_and_fairness_can_be_asked_of_what_an_earlier_release_counted(unpack):
+    stored = unpack("v2-weights")["binary"]
+    keys = stored["keys"] | {"costs": {"false_positive": 2, "false_negative": "amount"}, "fairness": ["site"]}
+    page = Driven(store=state_directory().open("binary"), **keys).page
+    own = {"window": "all", "model": "default"}
+    false_alarms = page("confusion", actual="negative", predicted="positive", **own)
+    missed = page("amount_confusion", actual="positive", predicted="negative", **own)
+    assert page("mean_cost", **own) == pytest.approx((2 * false_alarms + missed) / page("window_weight", **own))
+    assert 0 < page("best_mean_cost", **own) < page("mean_cost", **own)
+
+
 def test_an_edit_that_is_undone_keeps_what_only_the_sum_of_all_time_holds(unpack):
     stored = unpack("v2-timeline")["binary"]
     driven = Driven(store=state_directory().open("binary"), judges=True, **stored["keys"])

@@ -7,6 +7,8 @@ from streameval.core import metrics as m
 from streameval.core.alerts_config import Limit
 from streameval.stats.evidence import exported_values, limited_figures
 from streameval.stats.summary import SeriesName, Summary
+from streameval.tasks.measures.fairness import Fairness
+from streameval.tasks.measures.quantiles import Quantiles
 from streameval.timeline.view import counts_layer
 from tests.support.engine import Driven
 from tests.support.oracles import ORACLES
@@ -14,7 +16,12 @@ from tests.support.oracles import ORACLES
 MODELS, PAIRS = 12, 150
 NO_QUALITY = ("_lower", "_upper", "_error_bound", "confusion", "_support", "_pairs", "predicted_positive_rate")
 CURVES = {"pr_curve_precision", "roc_curve_tpr"}
-KEYS = {"binary": {"top_n": [20, 5]}, "multilabel": {"beta": [0.5, 2]}}
+KEYS = {
+    "binary": {"top_n": [20, 5], "costs": {"false_positive": 30, "false_negative": "amount"}},
+    "multilabel": {"beta": [0.5, 2]},
+}
+OWN_BOUNDS = {*Fairness.floors, *Fairness.ceilings, *Quantiles.ceilings}
+"""They need other records, and are tested with their measures."""
 
 
 def records(task, rng):
@@ -41,7 +48,11 @@ def counted(task, pairs, models, is_weighted=False):
 
 def every_limit(task):
     names = dict.fromkeys((*task.floors, *task.ceilings))
-    return [Limit(name, task.classes.names[1] if name.startswith("class_") else None, 0, True) for name in names]
+    return [
+        Limit(name, task.classes.names[1] if name.startswith("class_") else None, 0, True)
+        for name in names
+        if name not in OWN_BOUNDS
+    ]
 
 
 def figures_of(task, summary):
@@ -55,7 +66,7 @@ def test_every_exported_quality_metric_can_be_limited_and_the_limit_is_about_its
     own = total.named(SeriesName("m0"))
     samples = [*m.samples_at(task.figures(total, np.arange(1)), 0), *task.report(own, None)]
     exported = {one.metric.name for one in samples if not one.metric.name.endswith(NO_QUALITY)} - CURVES
-    assert exported == {*task.floors, *task.ceilings}
+    assert exported == {*task.floors, *task.ceilings} - OWN_BOUNDS
     figures, screened = figures_of(task, own), exported_values(task, total, every_limit(task))
     for limit in every_limit(task):
         (gauge,) = [

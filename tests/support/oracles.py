@@ -130,15 +130,24 @@ def multilabel_figures(predictions, labels, weights=None):
     }
 
 
+def _percentage_error(truth, values, weights):
+    weights = np.repeat(np.ones(len(truth)) if weights is None else weights, truth.size // len(truth))
+    truth, values, weights = (np.ravel(one)[truth.ravel() != 0] for one in (truth, values, weights))
+    return metrics.mean_absolute_percentage_error(truth, values, sample_weight=weights) if weights.any() else None
+
+
 @quietly
 def regression_figures(predictions, labels, weights=None):
     sk = _Weighted(weights)
     values, truth = np.array([one["value"] for one in predictions]), np.array(labels)
+    size = sk.mean_absolute_error(truth, np.zeros(truth.shape))
     return {
         ("mean_absolute_error",): sk.mean_absolute_error(truth, values),
         ("mean_squared_error",): sk.mean_squared_error(truth, values),
         ("root_mean_squared_error",): np.sqrt(sk.mean_squared_error(truth, values)),
         ("mean_error",): np.average(values - truth, weights=weights),
+        ("mean_absolute_percentage_error",): _percentage_error(truth, values, weights),
+        ("weighted_absolute_percentage_error",): sk.mean_absolute_error(truth, values) / size if size else None,
         ("r2",): sk.r2_score(truth, values) if np.ptp(truth) else None,
     }
 
