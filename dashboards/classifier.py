@@ -110,6 +110,26 @@ _amounts = [
         "short",
     ),
 ]
+_decisions = [
+    graph(
+        "Cost",
+        "The cost of the mistakes for each pair. Empty without the key costs.",
+        {"at the threshold in use": of_model("mean_cost"), "at the best threshold": of_model("best_mean_cost")},
+    ),
+    graph(
+        "Best threshold",
+        "Where the window's mistakes would have cost least. Empty without the key costs.",
+        {"threshold": of_model("best_threshold")},
+    ),
+    graph(
+        "Fairness",
+        "Equal groups have differences of 0 and a ratio of 1. Empty without the key fairness.",
+        {
+            name.replace("_", " ") + " by {{slice_by}}": of_model(name, by="slice_by")
+            for name in ("demographic_parity_difference", "demographic_parity_ratio", "equalized_odds_difference")
+        },
+    ),
+]
 _calibration = graph(
     "Calibration",
     "Lower is better. Only for scores that are probabilities.",
@@ -126,7 +146,7 @@ DASHBOARD = dashboard(
         "Errors": [[CONFUSION, *_curves], _parts, [WORST_CLASSES]],
         "Change": [[proven_drops(*_MAIN.values()), DRIFT], [_calibration, VOLUME]],
         "Champion against challenger": [_models],
-        "Binary models only": [_binary, _projected, _amounts],
+        "Binary models only": [_binary, _projected, _amounts, _decisions],
         "With a proxy": [proxy_panels("corrected_accuracy")],
     },
     finding_marks(*OF_MODEL),

@@ -23,6 +23,24 @@ _trends = [
     ),
     graph("Variance explained", "1 is perfect, and 0 is no better than the mean.", {"R squared": of_model("r2")}),
 ]
+_forecast = [
+    graph(
+        "Percentage errors",
+        "MAPE is the mean of each error over its label, and WAPE the sum of the errors over that of the labels.",
+        {"MAPE": of_model("mean_absolute_percentage_error"), "WAPE": of_model("weighted_absolute_percentage_error")},
+        "percentunit",
+    ),
+    graph(
+        "Quantile coverage",
+        "The share of labels at or under each quantile, which should be its level. Empty without the key quantiles.",
+        {"{{quantile}}": of_model("quantile_coverage", by="quantile")},
+    ),
+    graph(
+        "Pinball loss",
+        "In the unit of the label. Lower is better. Empty without the key quantiles.",
+        {"{{quantile}}": of_model("pinball_loss", by="quantile")},
+    ),
+]
 _slices = [
     table(
         "Slices",
@@ -54,7 +72,7 @@ DASHBOARD = dashboard(
     {
         "Quality": [[*_now, _ceiling, PAIRS], _trends],
         "Findings": finding_panels(*OF_MODEL),
-        "Errors": [_slices],
+        "Errors": [_forecast, _slices],
         "Change": [[_rise, DRIFT, VOLUME]],
         "Champion against challenger": [_models],
     },

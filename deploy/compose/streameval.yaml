@@ -13,6 +13,8 @@ monitors:
     features: [inputs.*]
     beta: [2]
     top_n: [100]
+    costs: {false_positive: 25, false_negative: amount}
+    fairness: [country]
     alerts:
       floors: {recall: 0.4}
     predictions: {topic: demo.fraud.predictions, fields: {amount: usd}}
@@ -43,6 +45,7 @@ monitors:
     examples: 20
     task: regression
     slices: [city]
+    quantiles: {0.1: p10, 0.9: p90}
     alerts:
       ceilings: {mean_absolute_error: 5}
     predictions: {topic: demo.deliveries.predictions}

@@ -28,6 +28,7 @@ from streameval.report.features import describe_features
 from streameval.report.series import series_figures
 from streameval.stats import summary
 from streameval.store.store import Store
+from streameval.tasks import make_task
 from streameval.timeline.baseline import Span, baseline_of
 from streameval.timeline.features import FeatureIndex
 from streameval.timeline.tiers import Grid
@@ -100,7 +101,8 @@ def history_in(
     """Each model's counts and headline figures in every step that the period touches, and any caveat."""
     start, stop = period.first // step * step, (period.last // step + 1) * step
     stretches = Stretches.of(records, [(start, stop)], most_bytes)
-    plain = structs.replace(config, windows=[Duration("all")], slices=[], features=[], reference=None)
+    compared = list(make_task(config).compared_slices)
+    plain = structs.replace(config, windows=[Duration("all")], slices=compared, features=[], reference=None)
     engine = Engine(plain, Store())
     summing = Summing(plain, engine.task, engine.state.series, FeatureIndex(plain, engine.state.features))
     frame, parts = Frame(Grid(np.array([step]), np.array([start])), None, [(NEVER, math.inf)], None, None), []

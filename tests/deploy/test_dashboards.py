@@ -144,6 +144,8 @@ def only_for(board, panel, target):
         r"positive_rate|estimated_|projected_|maturity|amount_|(precision|recall|auc)_(lower|upper)", target["expr"]
     ):
         return {"fraud"}
+    if panel["title"] in ("Cost", "Best threshold", "Fairness"):
+        return {"fraud"}
     if "streameval_class_" in target["expr"]:
         return {"tickets", "photos"}
     return {"fraud", "tickets"} if panel["title"] == "Confusion" else None

@@ -11,11 +11,11 @@ from tests.export.sites import cells
 from tests.support.demo import assert_filled
 
 CHARTS = {
-    "binary": ["pr", "roc", "confusion", "amounts"],
+    "binary": ["pr", "roc", "costs", "wanted", "confusion", "amounts"],
     "multiclass": ["pr", "roc", "confusion", "classes"],
-    "multilabel": ["pr", "roc", "confusion", "classes"],
+    "multilabel": ["pr", "roc", "wanted", "confusion", "classes"],
     "detection": ["pr", "confusion", "classes"],
-    "regression": ["errors"],
+    "regression": ["errors", "forecast"],
     "ranking": ["cutoffs"],
     "rating": [],
 }
@@ -46,10 +46,10 @@ def test_the_demo_starts_filled_opens_on_its_suspects_and_shows_every_task_even_
 
 
 def test_figures_intervals_curves_confusion_and_rejections_are_the_engines(site, visit):
-    served = site()
+    served = site(slices=["site"], fairness="site")
     page = visit(served)
     expect(page.locator("#unknown")).to_have_text("No predictions in any window.")
-    served.send(cells(80, 20, 20, 180, model="a"))
+    served.send(cells(50, 10, 0, 40, model="a", site="x") + cells(30, 10, 20, 140, model="a", site="y"))
     served.send([*cells(10, 30, 10, 50, model="b"), ({"score": 7}, 1)])
     refresh(page)
     expect(readings(page, "precision")).to_have_text(["0.800", "0.250"])
@@ -59,14 +59,25 @@ def test_figures_intervals_curves_confusion_and_rejections_are_the_engines(site,
     expect(page.locator("#confusion :is(.right, .wrong)")).to_have_text(["180", "20", "20", "80"])
     expect(cells_of(page, "join", "Accepted")).to_have_text(["Accepted", "400", "401"])
     expect(page.locator("#rejected tbody")).to_contain_text("offset 100score is outside [0, 1]")
+    expect(page.locator("#fairness table").first.locator("td:last-child")).to_have_text(["0.400", "0.333", "0.400"])
+    expect(cells_of(page, "fairness", "site x")).to_have_text(["site x", "100", "0.600", "1.000", "0.200"])
     page.get_by_role("link", name="b 100 pairs").click()
     expect(page.locator("#confusion :is(.right, .wrong)")).to_have_text(["50", "30", "10", "10"])
 
 
 def test_a_threshold_is_read_off_a_curve_and_a_click_or_a_key_keeps_it(site, visit):
-    served = site()
+    served = site(costs={"false_positive": 1, "false_negative": 4})
     served.send(cells(60, 20, 40, 80))
     page = visit(served)
+    expect(cells_of(page, "costs", "default")).to_have_text(["default", "0.900", "0.2", "0.100"])
+    page.mouse.move(*point_at(surface(page, "#costs"), 0.02))
+    expect(cells_of(page, "costs", "default")).to_have_text(["default", "0.900", "0.1", "0.500"])
+    for name, typed, answer in (
+        ("recall", "55%", ["0.9", "1.000", "0.600"]),
+        ("precision", "0,8", ["0.2", "0.833", "1.000"]),
+    ):
+        page.locator(f"[data-wanted={name}] input").fill(typed)
+        expect(page.locator(f"[data-wanted={name}] td")).to_have_text(["default", *answer])
     expect(page.locator("#pr .threshold b")).to_have_text("0.8")
     expect(cells_of(page, "pr", "default")).to_have_text(["default", "0.600", "0.750"])
     chart = surface(page, "#pr")
@@ -87,10 +98,11 @@ def test_a_threshold_is_read_off_a_curve_and_a_click_or_a_key_keeps_it(site, vis
 
 
 def test_small_errors_keep_their_digits_and_fall_over_or_under(site, visit):
-    served = site(task="regression")
+    served = site(task="regression", quantiles={0.5: "value"})
     for _ in range(2):
         served.send([({"value": 0.002}, 0)] * 30 + [({"value": 0}, 0.0004)] * 10 + [({"value": 0}, 0)] * 10)
     page = visit(served)
+    expect(page.locator("#forecast td:last-child")).to_have_text(["100.0%", "1,600%", "0.800", "0.000640"])
     expect(readings(page, "mean_absolute_error")).to_have_text("0.00128")
     assert "0.0013" in axis_texts(page)
     expect(page.locator("[data-metric=mean_error] h2")).to_contain_text("below 0, predictions are too low")

@@ -76,7 +76,9 @@ def _deliveries(random: Random, incident: bool) -> Event:
     city, spread = random.choice([("Lisbon", 3), ("Oslo", 2), ("Pune", 5)])
     expected = random.gammavariate(9, 3.5)
     minutes = max(expected + random.gauss(0.5, spread), 1)
-    return [{"model": "eta-v7", "value": round(expected, 2), "city": city}], {"label": round(minutes, 2)}
+    early, late = (round(expected + 0.5 + side * 1.2816 * spread, 2) for side in (-1, 1))
+    prediction = {"model": "eta-v7", "value": round(expected, 2), "p10": early, "p90": late, "city": city}
+    return [prediction], {"label": round(minutes, 2)}
 
 
 def _shelves(random: Random, incident: bool) -> Event:
@@ -117,6 +119,8 @@ MODELS = {
             "predictions": {"fields": {"amount": "usd"}},
             "beta": [2],
             "top_n": [100],
+            "costs": {"false_positive": 25, "false_negative": "amount"},
+            "fairness": ["country"],
             "alerts": {"floors": {"recall": 0.4}},
         },
         10,
@@ -127,7 +131,12 @@ MODELS = {
     "tickets": Model({"task": "multiclass", "slices": ["channel"], "top_k": [2]}, 4, 10, _tickets),
     "photos": Model({"task": "multilabel", "slices": ["source"]}, 2, 10, _photos),
     "deliveries": Model(
-        {"task": "regression", "slices": ["city"], "alerts": {"ceilings": {"mean_absolute_error": 5}}},
+        {
+            "task": "regression",
+            "slices": ["city"],
+            "quantiles": {0.1: "p10", 0.9: "p90"},
+            "alerts": {"ceilings": {"mean_absolute_error": 5}},
+        },
         4,
         15,
         _deliveries,

@@ -97,6 +97,16 @@ export function Plot(props) {
   `;
 }
 
+/** uPlot's lines share their xs, so each has a value only at its own. */
+export function aligned(lines) {
+  const all = lines.flatMap(({ points }, line) => points.map(([x, y]) => ({ x, y, line }))).sort((a, b) => a.x - b.x);
+  const valuesOf = (at) => all.map(({ y, line }) => (line === at ? y : null));
+  return {
+    xs: all.map(({ x }) => x),
+    lines: lines.map((one, at) => ({ ...one, spanGaps: true, values: valuesOf(at) })),
+  };
+}
+
 /** How far along a range a value lies, as a CSS length. */
 export const along = ([low, high], value) =>
   `${(100 * Math.min(Math.max((value - low) / (high - low), 0), 1)).toFixed(2)}%`;

@@ -11,6 +11,8 @@ const TITLES = new Map([
   ["mean_absolute_error", "MAE"],
   ["mean_squared_error", "MSE"],
   ["root_mean_squared_error", "RMSE"],
+  ["mean_absolute_percentage_error", "MAPE"],
+  ["weighted_absolute_percentage_error", "WAPE"],
   ["window_predictions", "Predictions"],
   ["prediction_psi", "Drift (PSI)"],
   ["prediction_ks", "Drift (KS)"],
@@ -18,13 +20,14 @@ const TITLES = new Map([
 const QUALIFIERS = {
   average: (value) => value,
   iou: (value) => `IoU ${value}`,
+  slice_by: (value) => `by ${value}`,
   area: (value) => (value === "all" ? "" : value),
 };
 
 export const isKnown = (value) => value !== undefined && value !== null;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const titleOf = (name) => TITLES.get(name) ?? capitalised(name.replaceAll("_", " "));
-export const isError = (name) => /_(error|loss)$/.test(name);
+export const isError = (name) => /_(error|loss|cost|difference)$/.test(name);
 
 /** Higher is worse, whichever way the metric runs. */
 export const badness = (name, value) => (isError(name) ? Math.abs(value) : -value);

@@ -114,6 +114,6 @@ def test_a_limit_pages_only_when_it_is_proven(side, metric, unproven, broken):
         driven = judged("regression", quantiles={0.1: "p10", 0.9: "p90"}, alerts={side: {metric: limit}})
         play(driven, range(3), p90=lambda n: n % 2 * 10 + 2)
         assert [one.metric for one in driven.findings if one.severity == "critical"] == expected
-        assert "has had the quantile_0.1 `p10`; check its path" in driven.findings[0].summary
+        assert any("has had the quantile_0.1 `p10`; check its path" in one.summary for one in driven.findings)
         (point,) = driven.history(metric=metric, step="1h")
         assert point.samples[0].value == pytest.approx(driven.page(metric, window="1h"))

@@ -3,7 +3,7 @@
 import { html, useState } from "../libraries.js";
 import { card, change, modelOf, row, table } from "../parts.js";
 import { go } from "../place.js";
-import { Plot, along, leastBy, pointerIn } from "../plot.js";
+import { Plot, aligned, along, leastBy, pointerIn } from "../plot.js";
 import { isKnown } from "../words.js";
 
 const UNIT = [0, 1];
@@ -41,16 +41,6 @@ const placeOf = ({ thresholds }, threshold) => thresholds.findLastIndex((one) =>
 /** From the P-R curve for both charts, since every task has the gauges that mark it. */
 function usualThreshold(curve) {
   return curve.mark.every(isKnown) ? nearest(curve, curve.mark) : curve.thresholds[curve.thresholds.length >> 1];
-}
-
-/** uPlot's lines share their xs, so each has a value only at its own. */
-function aligned(lines) {
-  const all = lines.flatMap(({ points }, line) => points.map(([x, y]) => ({ x, y, line }))).sort((a, b) => a.x - b.x);
-  const valuesOf = (at) => all.map(({ y, line }) => (line === at ? y : null));
-  return {
-    xs: all.map(({ x }) => x),
-    lines: lines.map((one, at) => ({ ...one, spanGaps: true, values: valuesOf(at) })),
-  };
 }
 
 function slider(curve, threshold, { point, fix }) {

@@ -70,6 +70,12 @@ function suspectWords(view, finding, suspect) {
   return ["The model ", link, " appeared at about that time"];
 }
 
+/** A finding of these metrics has a quantile or a slice field as its `class`. */
+function cardOfVariants(metric) {
+  if (/^(pinball_loss|quantile_coverage)$/.test(metric)) return "forecast";
+  return /^(demographic_parity|equalized_odds)_/.test(metric) ? "fairness" : null;
+}
+
 /** The summary is as it was at the opening, so the latest figure stands beside it. */
 function courseWords(view, { metric, onset, start, end, now, latest, class: className }) {
   const format = metric in SIGNALS && metric !== "shifted" ? percent : figure;
@@ -82,13 +88,14 @@ function courseWords(view, { metric, onset, start, end, now, latest, class: clas
     isKnown(now) &&
       isKnown(latest) && [" · ", html`<b class="latest">${isCurrent ? "now" : "last"} ${format(latest)}</b>`],
     !end && view.isReport && " · still open",
-    isKnown(className) && [" · class ", nameOf(className)],
+    isKnown(className) && !cardOfVariants(metric) && [" · class ", nameOf(className)],
   ];
 }
 
 function findingBanner(view, finding) {
   const { kind, severity, summary, feature, suspects } = finding;
-  const target = isKnown(feature) ? "features" : isKnown(finding.class) ? "classes" : "choices";
+  const ofClass = isKnown(finding.class) ? "classes" : "choices";
+  const target = isKnown(feature) ? "features" : (cardOfVariants(finding.metric) ?? ofClass);
   const text =
     kind === "stream"
       ? summary

@@ -8,21 +8,23 @@ import { comparisonCard } from "./comparison.js";
 import { confusionCards } from "./confusion.js";
 import { curveCards } from "./curves.js";
 import { exampleCard } from "./examples.js";
+import { fairnessCard } from "./fairness.js";
 import { featureCard } from "./features.js";
 import { closedFindingCard, periodFindingCard } from "./findings.js";
 import { headlineTiles } from "./headline.js";
 import { historyCard } from "./history.js";
-import { cutoffCard, errorCard, projectedCard, unlabelledCard } from "./measures.js";
+import { cutoffCard, errorCard, forecastCard, projectedCard, unlabelledCard } from "./measures.js";
 import { segmentCard } from "./segments.js";
 import { sliceCard } from "./slices.js";
 import { joinCard, rejectionCard, sourceCard } from "./streams.js";
+import { costCard, wantedCard } from "./thresholds.js";
 
 /** The post-mortem has these too. */
 const OF_THE_CHOICE = {
   headline: [headlineTiles],
   causes: [historyCard, periodFindingCard, boxErrorCard, segmentCard, sliceCard, featureCard, exampleCard],
-  charts: [curveCards, confusionCards, classCards, errorCard, cutoffCard],
-  tables: [comparisonCard, projectedCard, unlabelledCard],
+  charts: [curveCards, costCard, wantedCard, confusionCards, classCards, errorCard, forecastCard, cutoffCard],
+  tables: [fairnessCard, comparisonCard, projectedCard, unlabelledCard],
 };
 const OF_THE_PRESENT = { records: [closedFindingCard, joinCard, sourceCard, rejectionCard] };
 

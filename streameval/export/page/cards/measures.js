@@ -1,8 +1,8 @@
-// Small tables of figures: errors by their side, each k of a ranking, projections, and what needs no labels.
+// Small tables of figures: errors by their side, forecasts, each k of a ranking, projections, and what needs no labels.
 
 import { html } from "../libraries.js";
 import { bar, card, compared, modelOf, row, subtitleOf, table } from "../parts.js";
-import { count, figure, percent, titleOf } from "../words.js";
+import { count, figure, isKnown, percent, titleOf } from "../words.js";
 
 const UNLABELLED = [
   "predicted_positive_rate",
@@ -12,6 +12,7 @@ const UNLABELLED = [
   "estimated_recall",
 ];
 const PROJECTED = ["precision", "recall", "positive_rate"];
+const PERCENTAGES = ["mean_absolute_percentage_error", "weighted_absolute_percentage_error"];
 const SIDES = { over: "Too high", under: "Too low", exact: "Exact" };
 
 /** Each line is a title, and a function from a model to its cell. */
@@ -38,6 +39,22 @@ export function errorCard(view) {
     );
   });
   return card("errors", "Over or under", subtitleOf(view), table(["Prediction", "Pairs", "Share", "Mean size"], rows));
+}
+
+export function forecastCard(view) {
+  const isKept = (name) => view.all(name, { window: view.window }).length > 0;
+  const cellsOf = (name, labels, format) => (model) =>
+    compared(view, (one) => one.ofModel(model, name, labels), format);
+  const asPercent = (share) => (isKnown(share) ? `${figure(100 * share)}%` : "–");
+  const ofQuantiles = ["quantile_coverage", "pinball_loss"].flatMap((name) => {
+    const levels = new Set(view.all(name, { window: view.window }).map(({ labels }) => labels.quantile));
+    return [...levels].map((quantile) => [`${titleOf(name)} at ${quantile}`, cellsOf(name, { quantile })]);
+  });
+  const ofLabels = PERCENTAGES.filter(isKept).map((name) => [titleOf(name), cellsOf(name, {}, asPercent)]);
+  const lines = [...ofLabels, ...ofQuantiles];
+  const legend = [ofQuantiles.length && "a quantile's coverage should be its level", view.baseline && "baseline → now"];
+  if (!lines.length) return null;
+  return card("forecast", "As a forecast", legend.filter(Boolean).join(" · "), byModel(view, lines));
 }
 
 export function cutoffCard(view) {
