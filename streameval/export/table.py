@@ -69,11 +69,19 @@ def _title(sample: Sample, name: str | None = None) -> str:
     )
 
 
+def _with_own_label(sample: Sample) -> Sample:
+    """The best case of a quantile or of a slice field has that in `class`, but is no row among the classes."""
+    if sample.metric is not m.BEST_CASE:
+        return sample
+    label = m.DECLARED[sample.labels["metric"]].variant_label or "class"
+    return sample._replace(labels={label if key == "class" else key: one for key, one in sample.labels.items()})
+
+
 def _models(title: str, window: WindowReport) -> Table:
     cells: defaultdict[str, dict[str, str]] = defaultdict(dict)
     intervals: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     interval_ends = {end: metric for metric, ends in m.INTERVALS.items() for end in ends}
-    for sample in window.samples:
+    for sample in map(_with_own_label, window.samples):
         model, name = sample.labels["model"], sample.metric.name
         if sample.labels.keys() & {"slice", "class", "feature"}:
             continue
@@ -99,7 +107,7 @@ def _parts(snapshot: Snapshot, window: WindowReport, model: str) -> Iterator[Tab
     classes: defaultdict[str, dict[str, str]] = defaultdict(dict)
     slices: defaultdict[str, dict[str, str]] = defaultdict(dict)
     features: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for sample in (sample for sample in window.samples if sample.labels["model"] == model):
+    for sample in (_with_own_label(one) for one in window.samples if one.labels["model"] == model):
         labels, value = sample.labels, _number(sample.value)
         if sample.metric is m.CONFUSION:
             matrix[labels["actual"]][labels["predicted"]] = value

@@ -25,7 +25,7 @@ def report_best_cases(figures: dict[Limit, Figure]) -> Iterator[Sample]:
     by_danger = sorted(figures, key=lambda limit: limit.excess(figures[limit].value))
     for limit in {(one.metric, one.class_name): one for one in by_danger}.values():
         (lowest, highest), of_class = figures[limit].proven(), {"class": limit.class_name} if limit.class_name else {}
-        yield m.BEST_CASE(highest if limit.is_floor else lowest, metric=limit.metric, **of_class)
+        yield m.BEST_CASE(float(highest if limit.is_floor else lowest), metric=limit.metric, **of_class)
 
 
 def _report_drift(window: Profile, baseline: Profile) -> Iterator[Sample]:

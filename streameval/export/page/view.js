@@ -8,6 +8,10 @@ const MOST_MODELS_DRAWN = 6;
 export const hasLabels = (sample, labels) =>
   Object.entries(labels).every(([key, value]) => sample.labels[key] === value);
 
+/** A finding has a figure's quantile or slice field as its `class`. */
+export const isAbout = (finding, { name, labels }) =>
+  finding.metric === name && (finding.class ?? null) === (labels.level ?? labels.slice_by ?? null);
+
 const worstFirst = (findings) => findings.toSorted((a, b) => (b.severity === "critical") - (a.severity === "critical"));
 
 /** Critical first, and otherwise in the order in which they opened. */
@@ -98,9 +102,9 @@ export class View {
 
   /** The headline figure that a finding of the chosen model is about, or else the first. */
   get leadingFigure() {
-    const metrics = this.findings.filter(({ model }) => model === this.model).map(({ metric }) => metric);
+    const own = this.findings.filter(({ model }) => model === this.model);
     const { headline } = this.monitor;
-    return metrics.map((metric) => headline.find(({ name }) => name === metric)).find(Boolean) ?? headline[0];
+    return own.map((finding) => headline.find((figure) => isAbout(finding, figure))).find(Boolean) ?? headline[0];
   }
 
   /** Seconds since the stream's latest record, by the wall clock: stream time stops under `max_silence`. */

@@ -1,10 +1,14 @@
 """The gaps between groups, against Fairlearn."""
 
+import json
+
+import msgspec
 import numpy as np
 import pytest
 from fairlearn import metrics as fairlearn
 
 from streameval.core.times import SECOND
+from streameval.export.as_json import monitor_json
 from tests.judge.test_findings import TICK, judged
 from tests.support.engine import T0, Driven
 
@@ -82,6 +86,7 @@ def test_a_limit_pages_for_the_field_whose_gap_is_proven_and_closes_when_it_is_g
     assert (found.class_name, found.onset, found.start) == ("gender", *((T0 + n * TICK) * SECOND for n in (3, 4)))
     assert "of default by gender is" in found.summary
     assert found.end
+    assert json.loads(msgspec.json.encode(monitor_json(driven.engine.report(), with_details=True)))["details"]
 
 
 @pytest.mark.parametrize("fields", [{}, {"weight": "w"}])

@@ -97,7 +97,9 @@ def test_replay_has_them(suffix, tmp_path):
     getattr(frame, f"to_{suffix}")(path, index=False)
     flags = ("--task=regression", f"--predictions={path}", f"--set=quantiles={json.dumps(QUANTILES)}")
     assert_figures(replayed(*flags), every_figure(frame))
-    assert "quantile_coverage level=0.9" in command("replay", *flags)
+    shown = command("replay", *flags, "--set=alerts.ceilings.pinball_loss=1")
+    assert "quantile_coverage level=0.9" in shown
+    assert "best_case metric=pinball_loss level=0.9" in shown
 
 
 @pytest.mark.parametrize(

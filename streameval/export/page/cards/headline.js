@@ -4,6 +4,7 @@ import { html } from "../libraries.js";
 import { note } from "../parts.js";
 import { historyOf, trendOf } from "../series.js";
 import { TimeChart } from "../time-chart.js";
+import { isAbout } from "../view.js";
 import { badness, figure, isKnown, qualifierOf, titleOf } from "../words.js";
 
 /** How to read a figure whose name does not say. */
@@ -20,9 +21,8 @@ function isSurelyWorse(name, now, before) {
 
 function reading(view, model, headline) {
   const [now, before] = [view, view.baseline].map((one) => one?.reading(model, headline));
-  const isAbout = (one) =>
-    one.severity === "critical" && one.model === model && one.metric === headline.name && !isKnown(one.class);
-  const isBad = view.live || view.isReport ? isSurelyWorse(headline.name, now, before) : view.findings.some(isAbout);
+  const pages = (one) => one.severity === "critical" && one.model === model && isAbout(one, headline);
+  const isBad = view.live || view.isReport ? isSurelyWorse(headline.name, now, before) : view.findings.some(pages);
   const earlier = `${isBad ? "worse than " : ""}baseline ${figure(before?.value)}`;
   return html`
     <div key=${model} class="reading model ${view.colour(model)}" title=${model}>

@@ -7,8 +7,12 @@ import { figure, isKnown } from "../words.js";
 
 const WITH_THRESHOLDS = ["binary", "multilabel"];
 
-/** In full, since a rounded one would flag other records. */
-const spelled = (threshold) => (isKnown(threshold) ? String(threshold) : "–");
+/** To six digits, and never rounded up, which would leave out the records that have this very score. */
+function spelled(threshold) {
+  const nearest = Number(threshold.toPrecision(6));
+  const step = 10 ** (Math.floor(Math.log10(Math.abs(threshold))) - 5);
+  return String(nearest > threshold ? Number((nearest - step).toPrecision(6)) : nearest);
+}
 
 function costsOf(view, model) {
   const costs = view?.detailOf(model)?.costs;
@@ -63,10 +67,11 @@ function Costs({ view }) {
   if (!curves.length) return null;
   const rows = curves.map((curve) => {
     const read = (name) => (one) => one.ofModel(curve.model, name);
-    const best = read("best_threshold")(view) ?? (isKnown(read("best_mean_cost")(view)) ? "flag nothing" : null);
+    const [best, least] = ["best_threshold", "best_mean_cost"].map((name) => read(name)(view));
+    const otherwise = isKnown(least) && least >= curve.unflagged ? "flag nothing" : "–";
     const there = isKnown(pointed)
       ? [spelled(pointed), figure(costAt(curve, pointed))]
-      : [spelled(best), compared(view, read("best_mean_cost"))];
+      : [isKnown(best) ? spelled(best) : otherwise, compared(view, read("best_mean_cost"))];
     return row(curve.model, modelOf(view, curve.model), compared(view, read("mean_cost")), ...there);
   });
   const legend = ["dots mark the threshold in use, and rings the best", view.baseline && "dashed is the baseline"];
