@@ -115,6 +115,8 @@ class AgainstPast:
         if not self.usual:
             return [self._all_before(spans)]
         around = self.usual.around(spans.starts, spans.ends)
+        if self.subject.series.dimensions:  # so sure a mean that the wrong share of an hour would stand out
+            return [around, self.usual.in_proportion(spans.starts, spans.ends)]
         return [around, self.usual.within(spans.starts, spans.ends)] if self.usual.has_hours else [around]
 
     def is_excused(self, spans: Spans, readings: Readings, bars: Array) -> Array:

@@ -140,6 +140,14 @@ class Usual:
         first_touched, stop_touched = self._touched(starts, ends)
         return self._totals(np.where(stop > first, first, first_touched), np.where(stop > first, stop, stop_touched))
 
+    def in_proportion(self, starts: Array, ends: Array) -> Totals:
+        """Of each hour, as much as the span covers."""
+        edges, places = distinct(np.append(*np.broadcast_arrays(starts, ends)) - self._first)
+        parts, shares = np.divmod(edges / self._ticks_a_part, 1)
+        low, high = (self._sums.take(parts.astype(int) + step, axis=0, mode="clip") for step in (0, 1))
+        first, stop = places.reshape(2, *np.broadcast(starts, ends).shape)
+        return Totals(low + shares[:, None] * (high - low), stop, first)
+
     def _touched(self, starts: Array, ends: Array) -> tuple[Array, Array]:
         first, stop = (starts - self._first) // self._ticks_a_part, -((self._first - ends) // self._ticks_a_part)
         return np.minimum(first, stop - 1), stop

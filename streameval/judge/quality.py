@@ -119,7 +119,9 @@ class ModelJudge:
         if len(known) >= LEAST_DAYS and not is_first_day_off:
             # Parts are many, and neither drift nor miscalibration is proof of harm.
             is_no_proof = watch == PREDICTIONS or series.slice_by == CALIBRATION
-            bars = bars_of([*known.values()], _CAUTION[self._alerts.sensitivity] + (not is_whole) + 3 * is_no_proof)
+            # Vectors are few, and days differ in them smoothly, with no storms.
+            caution = _CAUTION[self._alerts.sensitivity] + (-1 if series.dimensions else not is_whole)
+            bars = bars_of([*known.values()], caution + 3 * is_no_proof)
             if watch == FEATURES:  # what is gross must not hide behind the doubt of having few days
                 bars = np.minimum(bars, np.maximum(GROSS_BAR, _TIMES_ITS_PEAKS * np.max([*known.values()], axis=0)))
         else:

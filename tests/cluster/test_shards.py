@@ -2,6 +2,7 @@
 
 import logging
 
+import numpy as np
 import pytest
 
 from streameval.core.errors import Unavailable
@@ -198,6 +199,18 @@ def test_the_judge_finds_what_it_finds_on_one_shard(tmp_path, spark):
         findings.append(run(driven, 48, 2, an_hour=200, broken=True).findings)
     assert findings[0] == findings[1]
     assert "drop" in [one.kind for one in findings[0]]
+
+
+def test_the_sums_of_a_vector_add_up_across_shards(tmp_path, spark):
+    keys, rng = {"judges": True, "windows": ["1h"], "features": ["e"]}, np.random.default_rng(0)
+    lots = {hours: rng.normal(hours / 4, 1, (400, 5)).tolist() for hours in (0, 3)}
+    both = Sharded(tmp_path, 2, spark, **keys), Driven(**keys)
+    for driven in both:
+        for hours, vectors in lots.items():
+            records = [{"id": f"{hours}-{n}", "score": 0.5, "e": one} for n, one in enumerate(vectors)]
+            driven.send("predictions", records, T0 + hours * HOUR).advance(T0 + hours * HOUR + 1)
+    assert both[1].page("feature_distance") > 1
+    assert_same(*both)
 
 
 def test_one_hot_id_loses_no_record_and_sends_the_driver_no_more(tmp_path, spark):

@@ -9,6 +9,7 @@ from streameval.sources.files.annotations.image import Image
 from streameval.sources.files.annotations.names import Names, is_of_names, names_near, read_names
 from streameval.sources.files.annotations.voc import read_voc
 from streameval.sources.files.annotations.yolo import is_yolo, read_yolo
+from streameval.sources.files.content import read_text
 from streameval.sources.files.folders import files_and_tables, matches
 
 _NO_IMAGE = re.compile(r"readme.*|licen[cs]e.*|(train|val|valid|test|trainval)\.txt", re.IGNORECASE)
@@ -41,10 +42,10 @@ class AnnotationFolder:
             return None
         texts, xmls = ([one for one in files if one.suffix.lower() == suffix] for suffix in (".txt", ".xml"))
         named = next((path for path in paths if path.is_file() and is_of_names(path)), None)
-        if xmls:
+        has_others = any(one.suffix in (".json", ".gz", "") for one in files)
+        if xmls and (not has_others or "<annotation" in read_text(xmls[0], encoding, 1 << 16)):
             return cls("VOC", given[0], xmls, folders, named, encoding)
         verdicts = (verdict for one in texts if (verdict := is_yolo(one, encoding)) is not None)
-        has_others = any(one.suffix in (".json", ".gz", "") for one in files)
         is_of_yolo = next(verdicts, not has_others)
         if texts and is_of_yolo:
             return cls("YOLO", given[0], texts, folders, named, encoding)
