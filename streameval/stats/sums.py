@@ -1,12 +1,14 @@
 """Sums of floats kept as integers, so that a retraction leaves no residue and the order of adding does not matter."""
 
 from collections import defaultdict
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
 from streameval.core.arrays import Array
 from streameval.stats.counts import Counts
+from streameval.stats.rows import Rows
 
 _LIMB = 26  # bits, which leaves room in an int64 for 2**37 terms
 _WHOLE, _FRACTION = 2.0**20, 2.0**_LIMB
@@ -32,17 +34,37 @@ def from_fixed(whole: Array, fraction: Array) -> Array:
 def exact_sums(keys: Array, values: Array, weights: Array) -> Counts:
     """Weighted sums of numbers of any size, without rounding. The low `BAND_BITS` of each key must be free."""
     if weights.dtype.kind == "f":
-        products = np.concatenate(exact_products(values.clip(-_LARGEST_WEIGHTED, _LARGEST_WEIGHTED), weights))
-        keys, values, weights = np.tile(keys, 2), products, np.ones(len(products), np.int8)
+        keys, values, weights = np.tile(keys, 2), _weighted(values, weights), np.ones(2 * len(values), np.int8)
+    bands, limbs = _in_limbs(values)
+    return Counts.of(keys | bands, [limb * weights for limb in limbs])
+
+
+def exact_sums_of_rows(rows: Rows, which: Array | int, values: Array) -> Counts:
+    """The same, for each series of the rows. It is quicker, since each value is cut up once and no keys are sorted."""
+    if rows.weights.dtype.kind == "f":
+        twice = np.tile(np.arange(len(rows)), 2)
+        values, rows = _weighted(values, rows.weights), replace(rows.take(twice), weights=np.ones(len(twice), np.int8))
+        which = which[twice] if isinstance(which, np.ndarray) else which
+    bands, limbs = _in_limbs(values)
+    least = int(np.min(which))
+    table = rows.count((which - least) << BAND_BITS | bands, limbs)
+    return table.with_keys(table.keys + (least << BAND_BITS))
+
+
+def _weighted(values: Array, weights: Array) -> Array:
+    return np.concatenate(exact_products(values.clip(-_LARGEST_WEIGHTED, _LARGEST_WEIGHTED), weights))
+
+
+def _in_limbs(values: Array) -> tuple[Array, list[Array]]:
     mantissas, exponents = np.frexp(values)
-    bands, offsets = np.divmod(exponents.astype(np.int64) - _LOWEST_EXPONENT, _BAND)
-    rest = np.ldexp(mantissas, 53 + offsets)
+    bands = (exponents - _LOWEST_EXPONENT) // _BAND  # numpy's divmod is several times slower
+    rest = np.ldexp(mantissas, 53 + exponents - _LOWEST_EXPONENT - bands * _BAND)
     limbs = []
     for place in (2, 1, 0):
         limb = np.trunc(rest / _FRACTION**place)
         rest = rest - limb * _FRACTION**place
-        limbs.append(limb.astype(np.int64) * weights)
-    return Counts.of(keys | bands, limbs)
+        limbs.append(limb.astype(np.int64))
+    return bands, limbs
 
 
 def read_scaled_sums(table: Counts) -> defaultdict[int, int]:

@@ -44,7 +44,6 @@ from streameval.stats.sums import (
     BAND_BITS,
     UNIT,
     exact_products,
-    exact_sums,
     read_exact_sums,
     read_scaled_sums,
     sums_as_floats,
@@ -178,7 +177,7 @@ class Regression(Task[RegressionConfig]):
             items = Rows(series[None], rows.weights, ranks[None]).take(owners[is_kept])
             sums += _sums_by_dimension(items, ranks_in_runs(owners)[is_kept], labels[is_kept], errors[is_kept])
         sides = np.sign(by_pair[0]).astype(np.int64) + 1
-        sums_by_side = exact_sums(rows.whole.keys(sides << BAND_BITS), absolute, rows.weights)
+        sums_by_side = sums_of(rows.whole, sides, absolute)
         return tables | {SUMS: Counts.merge(sums), _SIDES: rows.whole.count(sides), _SUMS_BY_SIDE: sums_by_side}
 
     def summarise_duels(self, rows: Rows, duels: Duels) -> Tables:

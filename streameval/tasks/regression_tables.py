@@ -11,7 +11,7 @@ from streameval.stats.counts import Counts
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
 from streameval.stats.summary import PAIRS, SeriesSummary
-from streameval.stats.sums import BAND_BITS, exact_sums, read_exact_sums, sums_as_floats
+from streameval.stats.sums import BAND_BITS, exact_sums_of_rows, read_exact_sums, sums_as_floats
 from streameval.stats.tables import CountsTable
 
 SUMS = CountsTable("sums", 3)
@@ -40,7 +40,7 @@ class Errors(NamedTuple):
 def sums_of(rows: Rows, which: Array | int, terms: Array) -> Counts:
     if not terms.any():  # such as the cosines of lone numbers
         return Counts(np.zeros(0, np.int64), np.zeros((SUMS.width, 0), np.int8))
-    return exact_sums(rows.keys(which << BAND_BITS), rows.tiled(terms), rows.tiled(rows.weights))
+    return exact_sums_of_rows(rows, which, terms)
 
 
 def float_sums(selection: Selection, table: CountsTable, wanted: Sequence[int]) -> Array:

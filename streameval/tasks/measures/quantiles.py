@@ -17,7 +17,7 @@ from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
 from streameval.stats.summary import SeriesSummary, Summary
 from streameval.stats.sums import read_exact_sums
-from streameval.stats.tables import CountsTable, Tables
+from streameval.stats.tables import CountsTable, Tables, merged_tables
 from streameval.stats.weights import Outcomes, mean_of, share_of
 from streameval.tasks.measures.base import Measure
 from streameval.tasks.regression_config import LEVEL_UNIT, RegressionConfig, spell_level
@@ -64,8 +64,14 @@ def quantile_tables(rows: Rows, levels: Array, excesses: Array) -> Tables:
     """
     shares = levels / LEVEL_UNIT
     losses = np.maximum(shares * excesses, (shares - 1) * excesses)
-    sums = [sums_of(rows, 2 * levels, losses), sums_of(rows, 2 * levels + 1, losses**2)]
-    return {_COVERED: rows.count(levels, (excesses > 0, excesses <= 0)), _LOSSES: Counts.merge(sums)}
+    tables: list[Tables] = []
+    for level in np.unique(levels).tolist():
+        at = np.flatnonzero(levels == level)
+        own, loss, is_over = rows.take(at), losses[at], excesses[at] > 0
+        covered = own.count(0, (is_over, ~is_over))
+        sums = [sums_of(own, 2 * level, loss), sums_of(own, 2 * level + 1, loss**2)]
+        tables.append({_COVERED: covered.with_keys(covered.keys | level), _LOSSES: Counts.merge(sums)})
+    return merged_tables(tables)
 
 
 def _outcomes(level: int, summary: SeriesSummary) -> Outcomes:
