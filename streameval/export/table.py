@@ -18,7 +18,7 @@ from streameval.core.times import END, NEVER, iso
 
 _MAX_ROWS = 100
 _PLACE = ("monitor", "model", "window", "slice_by", "slice", "class", "feature")
-_NOT_LISTED = {m.CONFUSION, m.AMOUNT_CONFUSION, m.PR_CURVE_PRECISION, m.ROC_CURVE_TPR}
+_NOT_LISTED = {m.CONFUSION, m.AMOUNT_CONFUSION, m.PR_CURVE_PRECISION, m.ROC_CURVE_TPR, m.CLASS_BOX_ERRORS}
 
 
 def plain(text: object, style: str = "") -> Text:

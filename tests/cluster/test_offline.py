@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
-from harness.daemon import streameval
+from harness.daemon import Page, streameval
 from harness.spark import ON_LOOPBACK, S3, TWO_EXECUTORS, spark_environment
 from streameval.cli.main import app
 from streameval.config.load import load_files
@@ -21,7 +21,9 @@ from streameval.export.period import Question
 from streameval.ledger.period import Period
 from streameval.offline.period_process import answer
 from streameval.store.directory import stored_manifest
+from tests.offline.test_exact_detection import streams, tied
 from tests.support.engine import T0
+from tests.support.oracles import assert_figures, detection_figures
 from tests.support.shards import Sharded
 
 DAY = 86400
@@ -106,6 +108,15 @@ def test_a_replay_gives_the_same_figures_and_leaves_no_file(keys, flags):
     write_files(task=keys.get("task", "binary"))
     the_same("replay", *FILES, *flags, **keys)
     assert not shared_files()
+
+
+def test_a_detectors_replay_is_exact_there_too():
+    predictions, labels = tied(60)
+    corrections = [{"id": f"image-{n}", "timestamp": T0 + 4000, "objects": labels[n]} for n in range(9)]
+    files = streams(predictions, [[]] * 9 + labels[9:], corrections)
+    config = write_config(3, task="detection", box_format="xywh", slices=[], windows=["all"], class_buckets=16)
+    page = Page(printed("replay", "-c", config, *files, "--format=prometheus"))
+    assert_figures(page, detection_figures(predictions, labels))
 
 
 def test_a_backtest_gives_the_same_findings_and_history(monkeypatch):
