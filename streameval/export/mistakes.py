@@ -7,15 +7,13 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
 from streameval.core.columns import Column
 from streameval.core.errors import ConfigError, Failure
 from streameval.core.times import END
 from streameval.store.formats import SLICE_PREFIX
 
-_WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
+_SUFFIXES = (".csv", ".parquet")
 _FORMULA = r"^([=@\t\r]|[-+].*[^0-9.])"
 """What a spreadsheet would run."""
 
@@ -23,22 +21,26 @@ _FORMULA = r"^([=@\t\r]|[-+].*[^0-9.])"
 def require_writable(path: Path, inputs: list[Path]) -> None:
     if any(path.resolve().is_relative_to(one.resolve()) for one in inputs):
         raise ConfigError(f"--mistakes: {path} is one of the inputs, which it would overwrite")
-    if path.suffix.lower() not in _WRITERS:
-        raise ConfigError(f"--mistakes: {path} must end in {' or '.join(_WRITERS)}")
+    if path.suffix.lower() not in _SUFFIXES:
+        raise ConfigError(f"--mistakes: {path} must end in {' or '.join(_SUFFIXES)}")
 
 
 def write_mistakes(path: Path, tables: Iterable[pa.Table]) -> int:
     """Gives their number. With none, the file has only the first few columns."""
+    from pyarrow.csv import CSVWriter
+    from pyarrow.parquet import ParquetWriter  # slow to import
+
     suffix, writer, rows = path.suffix.lower(), None, 0
+    open_writer = CSVWriter if suffix == ".csv" else ParquetWriter
     try:
         with ExitStack() as cleanup:
             for table in filter(len, tables):
                 shown = _for_people(table, is_text=suffix == ".csv")
-                writer = writer or cleanup.enter_context(_WRITERS[suffix](path, shown.schema))
+                writer = writer or cleanup.enter_context(open_writer(path, shown.schema))
                 writer.write_table(shown)
                 rows += len(shown)
             if writer is None:
-                _WRITERS[suffix](path, pa.schema(dict.fromkeys(("id", "time", "kind", "model"), pa.string()))).close()
+                open_writer(path, pa.schema(dict.fromkeys(("id", "time", "kind", "model"), pa.string()))).close()
     except OSError as error:
         raise Failure(f"cannot write {path}: {error}") from None
     return rows

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from streameval.core.messages import BATCH_BYTES
 from streameval.core.times import Micros
@@ -15,6 +14,8 @@ MOST_ROWS_A_GROUP = 1 << 16
 
 def write(table: pa.Table, sink: Sink) -> None:
     """A group of rows is what a reader holds in memory, so it is bounded in bytes too."""
+    import pyarrow.parquet as pq  # slow, and a replay needs no ledger
+
     rising = [field.name for field in table.schema if field.type == TIME or field.name == "sequence"]
     repeating = [one.name for one in table.schema if one.type == pa.string() and one.name != "id"]
     pq.write_table(
@@ -31,6 +32,8 @@ def write(table: pa.Table, sink: Sink) -> None:
 
 class ParquetFile:
     def __init__(self, content: pa.Buffer) -> None:
+        import pyarrow.parquet as pq
+
         self._file = pq.ParquetFile(pa.BufferReader(content))
 
     @property

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from crc32c import crc32c
 
@@ -12,7 +13,9 @@ from streameval.store.files import DiskFiles, Files, MemoryFiles, sync
 from streameval.store.formats import Manifest, decode, encode
 from streameval.store.legacy.rocks import holds_rocks, remove_rocks
 from streameval.store.legacy.version_2 import OldState
-from streameval.store.shared import SharedFolder
+
+if TYPE_CHECKING:  # its file systems are slow to import
+    from streameval.store.shared import SharedFolder
 
 _MANIFEST = "manifest"
 _CHECKSUM_BYTES = 4
@@ -36,7 +39,7 @@ def read_manifest(path: Path) -> Manifest | None:
 class Store:
     """For an engine that does not outlive its process. Given a scratch folder, it holds no files in memory."""
 
-    def __init__(self, scratch: Path | None = None, shared: SharedFolder | None = None) -> None:
+    def __init__(self, scratch: Path | None = None, shared: "SharedFolder | None" = None) -> None:
         self._path, self.shared = scratch, shared
         self._folders: dict[str, Files] = {}
         self._manifest = encode(None)
@@ -56,7 +59,7 @@ class Store:
     def folder(self, name: str) -> Files:
         return self.folder_in(self.shared if name.startswith(("join", "ledger")) else None, name)
 
-    def folder_in(self, shared: SharedFolder | None, name: str) -> Files:
+    def folder_in(self, shared: "SharedFolder | None", name: str) -> Files:
         if shared:
             return shared.files(name)
         if name not in self._folders:

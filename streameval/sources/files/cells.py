@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from dateutil import parser
 
 from streameval.core.errors import Rejection
 from streameval.core.timestamps import read_timestamp
@@ -144,6 +143,8 @@ def _structure(text: str) -> Any:
 
 
 def _spelled_date(text: str) -> datetime | str:
+    from dateutil import parser  # slow to import
+
     year_first = bool(re.match(r"\d{4}\D", text))
     orders = [(False, True)] if year_first else [(False, False), (True, False)]
     try:
