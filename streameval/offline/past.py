@@ -9,7 +9,6 @@ from itertools import pairwise
 import pyarrow.compute as pc
 from msgspec import structs
 
-from streameval.cluster.dealing import shared_folder
 from streameval.core.batches import Labels, Predictions, Revisions
 from streameval.core.columns import as_mask
 from streameval.core.config import Config, MonitorConfig, Source, StreamConfig
@@ -40,6 +39,8 @@ class Past:
     """`config` is what is asked about. `written` is the same monitor without the keys of `--set`."""
 
     def __init__(self, whole: Config, config: MonitorConfig, written: MonitorConfig) -> None:
+        from streameval.cluster.dealing import shared_folder  # slow to import, and files need none
+
         self.config = _with_one_source_of_predictions(config)
         self.folder, manifest = stored_ledger(whole.state_dir, written)
         self._shared = shared_folder(whole, manifest.shared)
