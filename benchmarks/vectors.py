@@ -70,5 +70,5 @@ def run(scale: float) -> None:
     runs = [first, ("The same, after only 3 days", {}, 3, 60), ("The same, at 6 a minute", {}, 30, 6), *others]
     runs = runs if scale >= 0.5 else [("A day at 1 a minute", {}, 1, 1)]
     header = ["", "False warnings", "Minutes to find direction 1", "3", "10", "Vectors a CPU-second", "Peak MB"]
-    rows = ([name, *in_new_process(_played, keys, seed, *size)] for seed, (name, keys, *size) in enumerate(runs))
+    rows = ([name, *in_new_process(_played, keys, seed, *size)] for seed, (name, keys, *size) in enumerate(runs, 10))
     print_table(header, rows)

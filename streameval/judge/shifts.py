@@ -11,7 +11,7 @@ from streameval.stats.vectors import COUNT, Spread
 from streameval.timeline.baseline import Span
 from streameval.timeline.view import Layer, Sums
 
-LEAST_SHIFT = 0.25
+LEAST_SHIFT = 0.35
 LEAST_SHIFT_WHILE_LEARNING = 0.4
 """Once each hour's usual mean is known, but not yet how far days differ."""
 

@@ -24,6 +24,7 @@ _DAYS_BACK = np.array([2, 3, 4, 5, 6, 8, 10, 12, 14])
 _LEAST_DAYS_BEFORE = 7
 _USUAL_Z, _FADED_Z = 2.0, 2.5
 _SHARE_OF_THE_BAR = 0.6
+_STILL_SHIFTED = 0.8
 _DAYS_TO_BE_GONE, _PAIRS_OF_A_BUSY_DAY = 7, 10
 
 
@@ -136,6 +137,8 @@ class Watch:
         least_calm = TICKS_AN_HOUR if self.kind == "feature_broken" else TICKS_AN_HOUR // 4
         is_mended = is_better & is_small & is_calm & is_usual & (ends - starts >= least_calm)
         is_slight = self._is_slight(case, effect[-1], z[-1]) & is_calm[-1] & (ends > opened + 4 * TICKS_AN_HOUR)
+        if self.subject.series.dimensions:  # the healthy hours of the last day would water a shift down
+            is_slight &= effect[HORIZONS.searchsorted(2 * TICKS_AN_HOUR)] < _STILL_SHIFTED * self.least[which]
         has_records = recent[tally.PREDICTIONS if self.kind == "prediction_drift" else tally.PAIRS][-1] > 0
         is_slight &= has_records | (ends > opened + TICKS_A_DAY)
         if self.bar_of_days is not None and is_slight.any():
