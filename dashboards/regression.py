@@ -33,12 +33,12 @@ _forecast = [
     graph(
         "Quantile coverage",
         "The share of labels at or under each quantile, which should be its level. Empty without the key quantiles.",
-        {"{{level}}": of_model("quantile_coverage", by="level")},
+        {"{{quantile}}": of_model("quantile_coverage", by="quantile")},
     ),
     graph(
         "Pinball loss",
         "In the unit of the label. Lower is better. Empty without the key quantiles.",
-        {"{{level}}": of_model("pinball_loss", by="level")},
+        {"{{quantile}}": of_model("pinball_loss", by="quantile")},
     ),
 ]
 _slices = [

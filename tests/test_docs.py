@@ -27,7 +27,7 @@ RECIPES = {section.partition("\n")[0]: section for section in (DOCS / "recipes.m
 
 RECIPES_GIVE = {
     "binary": ("brier_score", {}, 0.01),
-    "regression": ("pinball_loss", {"level": 0.9, "model": "7"}, 0.8),
+    "regression": ("pinball_loss", {"quantile": 0.9, "model": "7"}, 0.8),
     "ranking": ("mean_reciprocal_rank", {"k": 3}, 0.5),
     "rating": ("mean_rating", {}, 4),
     "multiclass": ("accuracy", {}, 1),

@@ -45,7 +45,6 @@ monitors:
     examples: 20
     task: regression
     slices: [city]
-    quantiles: {0.1: p10, 0.9: p90}
     alerts:
       ceilings: {mean_absolute_error: 5}
     predictions: {topic: demo.deliveries.predictions}

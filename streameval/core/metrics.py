@@ -33,7 +33,7 @@ class Metric:
     @property
     def variant_label(self) -> str | None:
         """The label whose value a limit on it names."""
-        return next((label for label in ("class", "level", "slice_by") if label in self.labels), None)
+        return next((label for label in ("class", "quantile", "slice_by") if label in self.labels), None)
 
     @property
     def for_slices(self) -> "Metric | None":
@@ -207,9 +207,9 @@ MEAN_ABSOLUTE_PERCENTAGE_ERROR = _in(
 WEIGHTED_ABSOLUTE_PERCENTAGE_ERROR = _in(
     "weighted_absolute_percentage_error", "Sum of the sizes of the errors over that of the labels.", sliced=True
 )
-PINBALL_LOSS = _in("pinball_loss", "Mean pinball loss of a predicted quantile.", "level", sliced=True)
+PINBALL_LOSS = _in("pinball_loss", "Mean pinball loss of a predicted quantile.", "quantile", sliced=True)
 QUANTILE_COVERAGE = _in(
-    "quantile_coverage", "Share of the labels that are at or under a predicted quantile.", "level", sliced=True
+    "quantile_coverage", "Share of the labels that are at or under a predicted quantile.", "quantile", sliced=True
 )
 
 _in = Group("Proven change")

@@ -34,7 +34,7 @@ _FROM_COUNTS_ALONE = {
     *("mean_iou", "mean_average_recall", "mean_cost"),
 }
 """Limits on only these need no histograms, which are slow to merge."""
-_VARIANTS = {None: "", "class": "for the class", "level": "for the quantile", "slice_by": "by"}
+_VARIANTS = {None: "", "class": "for the class", "quantile": "for the quantile", "slice_by": "by"}
 _STRIDES = (TICK, 3 * TICK, HOUR, 6 * HOUR, DAY)
 """A window's start moves in the shortest of these that is a 24th of it, so that its sums seldom need merging anew.
 Its end moves in the same steps, but at least hourly."""

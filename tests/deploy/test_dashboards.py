@@ -22,6 +22,7 @@ CORE_PANELS = {"row", "stat", "timeseries", "table", "bargauge", "trend"}
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 FINDING_PANELS = ("Open findings", "Findings over time", "Figures of the findings")
 PROXY_PANELS = ("Corrected by the checks", "Agreement with the checks")
+NOT_IN_THE_DEMO = (*PROXY_PANELS, "Quantile coverage", "Pinball loss")
 BY_NAME = {board["uid"].removeprefix("streameval-"): board for board in BOARDS}
 each_board = pytest.mark.parametrize("board", BOARDS, ids=lambda board: board["uid"])
 
@@ -80,6 +81,13 @@ def test_the_panels_of_a_proxy_ask_for_what_such_a_monitor_exports(name, task):
     panels = [panel for panel in panels_of(BY_NAME[name]) if panel["title"] in PROXY_PANELS]
     asked = set(re.findall(r"streameval_\w+", json.dumps(panels)))
     assert (len(asked), asked - {one.name for one in driven.page.samples}) == (4, set())
+
+
+def test_the_panels_of_quantiles_ask_for_what_such_a_monitor_exports():
+    page = Driven("regression", quantiles={0.9: "p90"}).pairs([{"value": 1, "p90": 2}], [{"label": 1}]).page
+    targets = [panel["targets"][0] for panel in panels_of(BY_NAME["regression"]) if panel["title"] in NOT_IN_THE_DEMO]
+    asked = [(re.search(r"streameval_(\w+)", one["expr"])[1], one["legendFormat"].strip("{}")) for one in targets]
+    assert [page(name, **{label: 0.9}) for name, label in asked] == [1, pytest.approx(0.1)]
 
 
 @pytest.fixture(scope="class")
@@ -161,7 +169,7 @@ class TestTheDemoThroughABroker:
     def test_every_query_has_data_for_every_model_that_it_applies_to(self, name, prometheus):
         """Whether the demo has a finding depends on the moment, so findings and features have their own tests."""
         board = BY_NAME[name]
-        panels = [panel for panel in panels_of(board) if panel["title"] not in (*FINDING_PANELS, *PROXY_PANELS)]
+        panels = [panel for panel in panels_of(board) if panel["title"] not in (*FINDING_PANELS, *NOT_IN_THE_DEMO)]
         # The demo's longest window has no baseline, and its shortest has too few images for drift.
         offered = [chosen for chosen in selections(prometheus, board) if chosen.get("window", "5m") == "5m"]
         asked = set()

@@ -14,7 +14,16 @@ from tests.support.engine import Driven
 from tests.support.oracles import ORACLES
 
 MODELS, PAIRS = 12, 150
-NO_QUALITY = ("_lower", "_upper", "_error_bound", "confusion", "_support", "_pairs", "predicted_positive_rate")
+NO_QUALITY = (
+    "_lower",
+    "_upper",
+    "_error_bound",
+    "confusion",
+    "_support",
+    "_pairs",
+    "predicted_positive_rate",
+    "box_errors",
+)
 CURVES = {"pr_curve_precision", "roc_curve_tpr"}
 KEYS = {
     "binary": {"top_n": [20, 5], "costs": {"false_positive": 30, "false_negative": "amount"}},

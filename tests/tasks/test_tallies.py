@@ -28,7 +28,10 @@ def test_each_signal_reads_what_the_task_reports_and_a_reference_holds_the_same(
     tallies, counts = (Summary.total(view.layer(name).steps(0, np.inf)) for name in (TALLIES, counts_layer(0)))
     whole, *slices = (tallies.tables[OF_MODELS].values[tallies.rows[name]] for name in names)
     assert (whole[tally.PAIRS], whole[tally.PREDICTIONS]) == (300, 300)
-    assert sum(slices)[: tally.MOMENTS.start] == pytest.approx(whole[: tally.MOMENTS.start])
+    of_wholes = [*tally.BOX_ERRORS, tally.TYPED_OBJECTS] if task == "detection" else []
+    shared = np.delete(np.arange(tally.MOMENTS.start), of_wholes)
+    assert sum(slices)[shared] == pytest.approx(whole[shared])
+    assert not of_wholes or whole[of_wholes[:-1]].sum() == page("box_errors")
     profile = driven.engine.task.profile(counts.named(names[0]))
     signals = [*driven.engine.task.signals, *driven.engine.task.overall_signals]
     readings = read(signals, whole, tally.tally_of_profile(profile, driven.engine.task))

@@ -76,9 +76,7 @@ def _deliveries(random: Random, incident: bool) -> Event:
     city, spread = random.choice([("Lisbon", 3), ("Oslo", 2), ("Pune", 5)])
     expected = random.gammavariate(9, 3.5)
     minutes = max(expected + random.gauss(0.5, spread), 1)
-    early, late = (round(expected + 0.5 + side * 1.2816 * spread, 2) for side in (-1, 1))
-    prediction = {"model": "eta-v7", "value": round(expected, 2), "p10": early, "p90": late, "city": city}
-    return [prediction], {"label": round(minutes, 2)}
+    return [{"model": "eta-v7", "value": round(expected, 2), "city": city}], {"label": round(minutes, 2)}
 
 
 def _shelves(random: Random, incident: bool) -> Event:
@@ -134,7 +132,6 @@ MODELS = {
         {
             "task": "regression",
             "slices": ["city"],
-            "quantiles": {0.1: "p10", 0.9: "p90"},
             "alerts": {"ceilings": {"mean_absolute_error": 5}},
         },
         4,

@@ -10,7 +10,7 @@ export const hasLabels = (sample, labels) =>
 
 /** A finding has a figure's quantile or slice field as its `class`. */
 export const isAbout = (finding, { name, labels }) =>
-  finding.metric === name && (finding.class ?? null) === (labels.level ?? labels.slice_by ?? null);
+  finding.metric === name && (finding.class ?? null) === (labels.quantile ?? labels.slice_by ?? null);
 
 const worstFirst = (findings) => findings.toSorted((a, b) => (b.severity === "critical") - (a.severity === "critical"));
 

@@ -20,7 +20,7 @@ const TITLES = new Map([
 const QUALIFIERS = {
   average: (value) => value,
   iou: (value) => `IoU ${value}`,
-  level: (value) => `at ${value}`,
+  quantile: (value) => `at ${value}`,
   slice_by: (value) => `by ${value}`,
   area: (value) => (value === "all" ? "" : value),
 };

@@ -38,7 +38,7 @@ class Quantiles(Measure[Errors]):
         self.lacks = None if self._levels else "quantiles"
         names = tuple(self._levels)
         self.variants = dict.fromkeys(self.ceilings, names)
-        self.headline = [m.QUANTILE_COVERAGE(None, level=name) for name in dict.fromkeys(names[:1] + names[-1:])]
+        self.headline = [m.QUANTILE_COVERAGE(None, quantile=name) for name in dict.fromkeys(names[:1] + names[-1:])]
 
     def figures(self, summary: Summary, series: Array) -> Iterator[Figures]:
         selection = Selection(summary, series)
@@ -46,8 +46,8 @@ class Quantiles(Measure[Errors]):
         losses = float_sums(selection, _LOSSES, [2 * level for level in self._levels.values()])
         for (name, level), loss in zip(self._levels.items(), losses, strict=True):
             over, covered = (np.bincount(places, one * (levels == level), len(series)) for one in counts)
-            yield Figures(m.PINBALL_LOSS, {"level": name}, ratio(loss, over + covered))
-            yield Figures(m.QUANTILE_COVERAGE, {"level": name}, ratio(covered, over + covered))
+            yield Figures(m.PINBALL_LOSS, {"quantile": name}, ratio(loss, over + covered))
+            yield Figures(m.QUANTILE_COVERAGE, {"quantile": name}, ratio(covered, over + covered))
 
     def evidence(self, summary: SeriesSummary) -> Evidence:
         return {

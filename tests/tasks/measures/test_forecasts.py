@@ -31,7 +31,7 @@ def quantile_figures(frame, is_weighted=False, quantiles=QUANTILES):
     figures = {}
     for level, field in quantiles.items():
         own = frame.dropna(subset=field)
-        weights, label = own.w if is_weighted else None, ("level", level)
+        weights, label = own.w if is_weighted else None, ("quantile", level)
         figures["pinball_loss", label] = mean_pinball_loss(own.label, own[field], alpha=level, sample_weight=weights)
         figures["quantile_coverage", label] = np.average(own.label <= own[field], weights=weights)
     return figures
@@ -78,7 +78,7 @@ def test_the_median_stands_in_for_a_value_and_a_bad_quantile_is_rejected(spell):
     predictions = [{"q": {"mid": spell(3), "high": spell(5)}}, {"q": {"high": spell(5)}}]
     driven.pairs([*predictions, {"value": 1, "q": {"high": spell(1e60)}}], [{"label": 4}] * 3)
     assert (driven.page("window_pairs"), driven.page("mean_error"), driven.page("rejections_total")) == (1, -1, 2)
-    assert driven.page("pinball_loss", level=0.9) == pytest.approx(0.1)
+    assert driven.page("pinball_loss", quantile=0.9) == pytest.approx(0.1)
     assert "q.high" in driven.last_rejection
 
 
@@ -98,8 +98,8 @@ def test_replay_has_them(suffix, tmp_path):
     flags = ("--task=regression", f"--predictions={path}", f"--set=quantiles={json.dumps(QUANTILES)}")
     assert_figures(replayed(*flags), every_figure(frame))
     shown = command("replay", *flags, "--set=alerts.ceilings.pinball_loss=1")
-    assert "quantile_coverage level=0.9" in shown
-    assert "best_case metric=pinball_loss level=0.9" in shown
+    assert "quantile_coverage quantile=0.9" in shown
+    assert "best_case metric=pinball_loss quantile=0.9" in shown
 
 
 @pytest.mark.parametrize(

@@ -47,8 +47,8 @@ export function forecastCard(view) {
     compared(view, (one) => one.ofModel(model, name, labels), format);
   const asPercent = (share) => (isKnown(share) ? `${figure(100 * share)}%` : "–");
   const ofQuantiles = ["quantile_coverage", "pinball_loss"].flatMap((name) => {
-    const levels = new Set(view.all(name, { window: view.window }).map(({ labels }) => labels.level));
-    return [...levels].map((level) => [`${titleOf(name)} at ${level}`, cellsOf(name, { level })]);
+    const levels = new Set(view.all(name, { window: view.window }).map(({ labels }) => labels.quantile));
+    return [...levels].map((quantile) => [`${titleOf(name)} at ${quantile}`, cellsOf(name, { quantile })]);
   });
   const ofLabels = PERCENTAGES.filter(isKept).map((name) => [titleOf(name), cellsOf(name, {}, asPercent)]);
   const lines = [...ofLabels, ...ofQuantiles];
