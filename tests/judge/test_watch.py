@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.ndimage import median_filter
 
 from harness.trials import Bench
 from streameval.core.findings import Finding
@@ -56,7 +57,7 @@ def test_a_drop_must_be_sure_and_large_and_not_barred(keys):
 def test_the_bar_is_the_median_plus_spreads_and_at_least_five():
     peaks = np.random.default_rng(0).normal([[[-9]], [[4]]], 2, (2, 7, 8)).swapaxes(0, 1)
     middle, upper = np.quantile(peaks, [0.5, 0.85], axis=0)
-    with_neighbours = [np.convolve(np.pad(own, 1, "edge"), np.ones(3) / 3, "valid") for own in upper - middle]
+    with_neighbours = median_filter(upper - middle, (1, 3), mode="nearest")
     spreads = np.maximum(np.maximum(upper - middle, with_neighbours), 0.5)
     np.testing.assert_allclose(bars_of(list(peaks), 2), np.maximum(middle + 4 * spreads, 5))
 
