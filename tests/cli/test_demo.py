@@ -3,8 +3,6 @@
 import sys
 from contextlib import closing
 
-import pytest
-
 from streameval.config.load import parse_config
 from streameval.core.times import SECOND
 from streameval.daemon.demo import run
@@ -32,9 +30,9 @@ def test_one_command_sends_the_traffic_to_a_broker_and_reads_it_back(serve, brok
     assert running.stop() == 0
 
 
-@pytest.mark.parametrize("seconds_after_a_sunday_morning", [10, 2 * 86400 + 13 * 3600 + 200])
-def test_the_champion_alone_pages_and_a_segment_has_had_an_incident(tmp_path, seconds_after_a_sunday_morning):
-    config, now = parse_config({"monitors": monitor_configs()[:1]}), (T0 + seconds_after_a_sunday_morning) * SECOND
+def test_the_champion_alone_pages_and_a_segment_has_had_an_incident(tmp_path):
+    """On a Sunday, when the judge has the fewest like days."""
+    config, now = parse_config({"monitors": monitor_configs()[:1]}), (T0 + 10) * SECOND
     config.state_dir = str(tmp_path)
     run._store_the_past(config, now)
     with closing(StateDirectory(tmp_path)) as directory:

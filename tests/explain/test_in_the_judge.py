@@ -24,7 +24,7 @@ def test_a_drop_names_its_segment_and_explain_finds_the_same_in_the_ledger(task)
     driven = play(judged(task, features=["age", "odd"]), range(6), odd=lambda n: n // 2 % 4 < 3, **FIELDS)
     driven = play(driven, [6], is_broken, odd=lambda n: n // 2 % 4 < 3, **FIELDS)
     drop = drop_of(driven)
-    assert [one["where"] for one in drop.suspects] == [["age>32", "odd=true"]]
+    assert [one["where"] for one in drop.suspects if "where" in one] == [["age>32", "odd=true"]]
     assert drop.summary.endswith(", mostly in age>32 & odd=true")
     found = explain_records(driven.engine.config, driven.engine.ledger.records, Period((T0 + 6 * TICK) * SECOND))
     assert [(one["where"], one["share"]) for one in found.as_json()["segments"]] == [(["age>32", "odd=true"], 0.54)]

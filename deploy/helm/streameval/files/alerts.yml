@@ -268,8 +268,9 @@ groups:
           summary: An input of the model has broken.
           runbook: docs/runbook.md#streamevalfeaturebroken
           description: >-
-            The feature {{ $labels.feature }} of {{ $labels.model }} in {{ $labels.monitor }} is
-            {{ reReplaceAll "_" " " $labels.metric }}, since {{ humanizeTimestamp $value }}.
+            The feature {{ $labels.feature }} of {{ $labels.model }} in {{ $labels.monitor }}
+            {{ if eq $labels.metric "shifted" }}has shifted from its usual mean{{ else }}is {{ reReplaceAll "_" " " $labels.metric }}{{ end }},
+            since {{ humanizeTimestamp $value }}.
 
       # ---- The streams
 
