@@ -50,7 +50,7 @@ def test_it_shows_what_it_understood_and_leaves_no_trace(check, broker, client, 
     ):
         assert expected in text
     assert ("Expect at least 3 series" in text, "MB of memory" in text) == (True, True)
-    assert re.search(r"The ledger takes about [\d,]+ bytes a pair. For 30d that is about [\d.]+ GB", text), text
+    assert re.search(r"ledger takes about [\d,]+ bytes a pair. For 30d that is about [1-9][\d.]* [kMG]B", text), text
     assert "\\n" not in text
     assert not (tmp_path / "state").exists()
     assert max(broker.committed(kafka["group_id"], monitor["labels"], 2)) < 0

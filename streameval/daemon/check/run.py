@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from msgspec import structs
+from rich import filesize
 from rich.console import Console
 
 from streameval.cluster.dealing import spark_section
@@ -255,7 +256,7 @@ class _MonitorCheck:
             held = rate * monitor.memory / SECOND
             self._say(
                 f"At {rate:,.3g} predictions a second, {held:,.0f} are remembered: "
-                f"about {held * each / 1e9:,.2f} GB of disk."
+                f"about {filesize.decimal(round(held * each))} of disk."
             )
 
     def _estimate_ledger(self, each: RowBytes, rate: float, label_rate: float, pair_rate: float) -> None:
@@ -265,7 +266,8 @@ class _MonitorCheck:
             return
         growth = (rate * each.prediction + label_rate * each.label + pair_rate * each.pair) / 1e9 / SECOND
         if growth * monitor.kept_for <= most:
-            self._say(f"For {spell(monitor.kept_for)} that is about {growth * monitor.kept_for:,.2f} GB of disk.")
+            size = filesize.decimal(round(growth * monitor.kept_for * 1e9))
+            self._say(f"For {spell(monitor.kept_for)} that is about {size} of disk.")
         else:
             self._say(
                 f"It will fill ledger_gigabytes ({most:g}, for all monitors) and reach back only about "
