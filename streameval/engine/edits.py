@@ -122,10 +122,14 @@ def effect_of_edits(config: MonitorConfig, stored: Manifest) -> str | None:
     said = f"{', '.join(f'`{key}`' for key in keys)} changed, so the pairs will be counted again from the ledger"
     lacking = [f"`{field}`" for field in config.unlabelled_where if field not in _fields_in(state.ledger)]
     caveat = f". Its predictions lack {', '.join(lacking)}, so `unlabelled_where` names only later ones" * bool(lacking)
-    if (start := complete_after(state.ledger, keys)) == NEVER:
+    if not state.commits:  # an earlier release kept no ledger
+        held = "will start with those of about the last label_wait"
+    elif (start := complete_after(state.ledger, keys)) > NEVER:
+        held = f"has those since {iso(start)}"
+    else:
         return f"{said}, which has all of them{caveat}"
     return (
-        f"{said}, which has those since {iso(start)}. Earlier ones will leave the windows, but stay in history, "
+        f"{said}, which {held}. Earlier ones will leave the windows, but stay in history, "
         f"and count again if the edit is undone{caveat}"
     )
 

@@ -23,14 +23,16 @@ import numpy as np
 import pytest
 
 from harness.daemon import Page
+from streameval.config.monitor import parse_monitor
 from streameval.core.errors import StateError
 from streameval.core.messages import TopicPosition
 from streameval.core.times import END, SECOND
+from streameval.engine.edits import effect_of_edits
 from streameval.export.as_json import examples_json, monitor_json
 from streameval.export.history import history_json
 from streameval.stats.features import FeatureProfile
 from streameval.stats.summary import FEATURE, SeriesName
-from streameval.store.directory import StateDirectory
+from streameval.store.directory import StateDirectory, stored_manifest
 from streameval.store.formats import VERSION
 from streameval.store.legacy import version_1
 from streameval.store.store import DiskStore
@@ -175,6 +177,13 @@ def test_costs_and_fairness_can_be_asked_of_what_an_earlier_release_counted(unpa
     missed = page("amount_confusion", actual="positive", predicted="negative", **own)
     assert page("mean_cost", **own) == pytest.approx((2 * false_alarms + missed) / page("window_weight", **own))
     assert 0 < page("best_mean_cost", **own) < page("mean_cost", **own)
+
+
+@pytest.mark.parametrize(("archive", "may_lose_pairs"), [("v1", True), ("v2", True), ("v3", False)])
+def test_check_warns_that_an_edit_with_the_upgrade_has_no_full_ledger(archive, may_lose_pairs, unpack):
+    keys = {"name": "binary", "task": "binary"} | unpack(archive)["binary"]["keys"] | {"threshold": 0.123}
+    said = effect_of_edits(parse_monitor(keys), stored_manifest(Path("state"), "binary"))
+    assert ("will start with those of about the last label_wait" in said) == may_lose_pairs
 
 
 def test_an_edit_that_is_undone_keeps_what_only_the_sum_of_all_time_holds(unpack):
