@@ -6,8 +6,7 @@ from contextlib import closing
 from streameval.config.load import parse_config
 from streameval.core.times import SECOND
 from streameval.daemon.demo import run
-from streameval.daemon.demo.traffic import monitor_configs
-from streameval.export.board import Board
+from streameval.daemon.demo.traffic import Traffic, monitor_configs
 from streameval.store.directory import StateDirectory
 from tests.support.engine import T0
 
@@ -36,7 +35,7 @@ def test_the_champion_alone_pages_and_a_segment_has_had_an_incident(tmp_path):
     config.state_dir = str(tmp_path)
     run._store_the_past(config, now)
     with closing(StateDirectory(tmp_path)) as directory:
-        engine, _ = run._filled(config.monitors[0], directory.open("fraud"), now, Board(["fraud"]))
+        engine = run._filled(config.monitors[0], directory.open("fraud"), Traffic("fraud", now).until(now), now)
     findings = engine.report().findings
     assert [(one.kind, one.model, one.end) for one in findings if one.severity == "critical"] == [
         ("drop", "champion", None)

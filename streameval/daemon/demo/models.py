@@ -121,7 +121,7 @@ MODELS = {
             "fairness": ["country"],
             "alerts": {"floors": {"recall": 0.4}},
         },
-        10,
+        6,
         8,
         _fraud,
         _past_fraud,

@@ -1,11 +1,14 @@
 """`streameval demo`: the simulated traffic through the real engine, directly or by way of a broker."""
 
 import logging
+import shutil
+import signal
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import count
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +28,7 @@ from streameval.engine.driver import drive
 from streameval.engine.engine import Engine, Setup
 from streameval.export.board import Board
 from streameval.export.http import Server
-from streameval.store.directory import StateDirectory
+from streameval.store.directory import StateDirectory, monitor_folder
 from streameval.store.store import Store
 
 
@@ -80,12 +83,30 @@ def _announce(url: str) -> None:
     print("Ctrl-C stops the demo.", flush=True)
 
 
-def _filled(monitor: MonitorConfig, store: Store, started: Micros, board: Board) -> tuple[Engine, Traffic]:
-    engine, traffic = _engine(monitor, store, started), Traffic(monitor.name, started)
-    _feed(engine, traffic.until(started), started)
+def _all_filled(
+    config: Config, directory: StateDirectory, started: Micros, board: Board
+) -> list[tuple[Engine, Traffic]]:
+    """The first monitor's past takes as long as all else, so another process makes it meanwhile."""
+    (first, *others), aside = config.monitors, Path(config.state_dir, "past")
+    traffic = {monitor.name: Traffic(monitor.name, started) for monitor in config.monitors}
+    with ProcessPoolExecutor(1, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)) as process:
+        stored = process.submit(_store_the_past, structs.replace(config, state_dir=str(aside)), started)
+        sent = {name: own.until(started) for name, own in traffic.items()}
+        engines = [_filled(monitor, directory.open(monitor.name), sent[monitor.name], started) for monitor in others]
+        snapshots = [engine.report() for engine in engines]
+        stored.result()
+    shutil.copytree(monitor_folder(aside, first.name), monitor_folder(Path(config.state_dir), first.name))
+    engines.insert(0, _filled(first, directory.open(first.name), sent[first.name], started))
+    for snapshot in (engines[0].report(), *snapshots):
+        board.publish(snapshot)
+    return list(zip(engines, traffic.values(), strict=True))
+
+
+def _filled(monitor: MonitorConfig, store: Store, sent: list[Sent], started: Micros) -> Engine:
+    engine = _engine(monitor, store, started)
+    _feed(engine, sent, started)
     engine.checkpoint()
-    board.publish(engine.report())
-    return engine, traffic
+    return engine
 
 
 class _Status:
@@ -108,10 +129,9 @@ def _run_without_broker(config: Config, stop: threading.Event) -> None:
     server = Server(board, _Status(is_filled), Address.parse(config.listen), config.http, config.state_dir)
     with ExitStack() as cleanup:
         cleanup.callback(server.close)
-        _store_the_past(config, started)
         directory = cleanup.enter_context(closing(StateDirectory(Path(config.state_dir))))
         logging.disable(logging.WARNING)  # the history's few bad records would bury the address
-        running = [_filled(monitor, directory.open(monitor.name), started, board) for monitor in config.monitors]
+        running = _all_filled(config, directory, started, board)
         logging.disable(logging.NOTSET)
         is_filled.set()
         _announce(server.url)
