@@ -8,7 +8,7 @@ def assert_filled(running):
     running.until(lambda: running.status("/-/ready") == 200, timeout=400)
     page = running.page()
     assert all(page("window_pairs", monitor=name, window="1m") > 30 for name in MODELS)
-    assert page("window_pairs", monitor="fraud", model="challenger", window="30m") > 10_000
+    assert page("window_pairs", monitor="fraud", model="challenger", window="30m") > 17_000
     assert page("slice_precision", slice_by="country") > 0
     (drop,) = running.until(
         lambda: [one for one in running.json("/api/v1/findings")["findings"] if one["kind"] == "drop"]

@@ -121,7 +121,7 @@ MODELS = {
             "fairness": ["country"],
             "alerts": {"floors": {"recall": 0.4}},
         },
-        6,
+        10,
         8,
         _fraud,
         _past_fraud,
