@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.api.records import documents
-from streameval.core.messages import BATCH_BYTES, Table, Undecoded
+from streameval.core.messages import Table, Undecoded
 from streameval.core.plan import Plan
 from streameval.sources.files.columns import wanted_spellings
-
-_MOST_ROWS = 40_000
+from streameval.sources.files.parquet import rows_a_batch
 
 
 def is_table(records: object) -> bool:
@@ -42,7 +41,7 @@ def batches_of(table: Any, plan: Plan, first_id: int | None) -> Iterator[Undecod
     if own is None or (not is_arrow and any(map(_has_gained_keys, own.columns))):
         yield from documents(dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
         return
-    step = int(np.clip(BATCH_BYTES * len(own) // max(own.nbytes, 1), 1, _MOST_ROWS))
+    step = rows_a_batch(len(own), own.nbytes)
     for start in range(0, len(own), step):
         (rows,) = own.slice(start, step).combine_chunks().to_batches()
         yield Table(rows, lambda at, start=start: f"row {start + at}")  # type: ignore[misc]

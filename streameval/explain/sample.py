@@ -78,12 +78,14 @@ class Sampler:
         if not self._features:
             return list(samples)
         lookups = {at: _Lookup(one, self.is_feature) for at, one in enumerate(samples) if one}
-        for rows in self._predictions() if self._predictions else ():
-            for lookup in lookups.values():
-                lookup.add(rows)
-        for at, lookup in () if self._predictions else lookups.items():
-            for rows in self._stored_predictions(samples[at]):
-                lookup.add(rows)
+        if self._predictions:
+            for rows in self._predictions():
+                for lookup in lookups.values():
+                    lookup.add(rows)
+        else:
+            for at, lookup in lookups.items():
+                for rows in self._stored_predictions(samples[at]):
+                    lookup.add(rows)
         found = [lookups[at].sample() if at in lookups else None for at in range(len(samples))]
         counts = (sum(map(self.is_feature, one.column_names)) for one in found if one)
         self._feature_count = max(counts, default=self._feature_count)
@@ -210,7 +212,7 @@ def _compact(column: pa.Array, rows: Array) -> pa.Array:
 def _fullest_spans(records: Records, times: Array, most: int) -> list[Span]:
     """Late labels may be of predictions from all over the ledger. These spans hold the most for the least reading."""
     start, stop = float(times.min()), float(times.max()) + 1
-    rows = _rows_between(records, PREDICTIONS, start, stop)
+    rows = _predictions_between(records, start, stop)
     if rows <= 2 * most or not NEVER < start < stop < END:
         return [(start, stop)]
     step = math.ceil((stop - start) * MOST_ROWS_A_GROUP / rows)
@@ -220,10 +222,10 @@ def _fullest_spans(records: Records, times: Array, most: int) -> list[Span]:
     return [(run[0] * step, (run[-1] + 1) * step) for run in runs]
 
 
-def _rows_between(records: Records, table: str, start: Micros, stop: Micros) -> float:
+def _predictions_between(records: Records, start: Micros, stop: Micros) -> float:
     """About: a file's rows are taken to lie evenly."""
     return sum(
         one.rows * max(min(one.last + 1, stop) - max(one.first, start), 0) / (one.last + 1 - one.first)
         for one in records.files
-        if one.table == table
+        if one.table == PREDICTIONS
     )

@@ -27,6 +27,11 @@ class Piece(NamedTuple):
     rows_before: int = 0
 
 
+def rows_a_batch(rows: int, size: int) -> int:
+    """Of a table with that many rows and bytes."""
+    return int(np.clip(BATCH_BYTES * rows // max(size, 1), 1, _MOST_ROWS))
+
+
 def pieces(content: Content, count: int) -> list[Piece]:
     """Up to so many, since a row group is not split."""
     with _opened(content) as file:
@@ -72,7 +77,7 @@ def _opened(content: Content) -> Iterator[Any]:
 def _batches(file: Any, columns: list[str] | None, piece: Piece) -> Iterator[pa.RecordBatch]:
     metadata = file.metadata
     size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
-    rows = int(np.clip(BATCH_BYTES * metadata.num_rows // max(size, 1), 1, _MOST_ROWS))
+    rows = rows_a_batch(metadata.num_rows, size)
     index, start = _range_index(file), piece.rows_before
     stored = columns and [name for name in columns if name not in index]
     for batch in file.iter_batches(rows, piece.groups, columns=stored, use_threads=False) if metadata.num_rows else ():
