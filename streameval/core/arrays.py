@@ -29,6 +29,33 @@ def distinct(values: Array) -> tuple[Array, Array]:
     return found, np.searchsorted(found, values)
 
 
+def order_in_groups(groups: Array, keys: Array) -> Array:
+    """As `np.lexsort((keys, groups))`, for integers and small groups. A sort is several times faster than an argsort.
+
+    So each row becomes one number: its group, as many of its key's high bits as fit, and its position.
+    """
+    position_bits, least = len(keys).bit_length(), keys.min()
+    key_bits = 64 - position_bits - int(groups.max()).bit_length()
+    dropped = max((int(keys.max()) - int(least)).bit_length() - key_bits, 0)
+    packed = (keys - least).view(np.uint64)
+    packed >>= dropped
+    packed |= groups.astype(np.uint64) << key_bits
+    packed <<= position_bits
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    order = (packed & ((1 << position_bits) - 1)).view(np.int64)
+    if dropped:
+        packed >>= position_bits
+        ordered = keys.take(order)
+        ties = np.unique(packed[1:][(packed[1:] == packed[:-1]) & (ordered[1:] < ordered[:-1])])
+        if len(ties):  # whose keys differ only in the bits that were dropped
+            firsts, stops = packed.searchsorted(ties), packed.searchsorted(ties, "right")
+            starts = starts_of(stops - firsts)
+            rows = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], stops - firsts)
+            order[rows] = order[rows[np.lexsort((ordered[rows], packed[rows]))]]
+    return order
+
+
 def run_starts(values: Array) -> Array:
     """Where each run of equal values begins."""
     first = np.ones(len(values), bool)

@@ -57,14 +57,12 @@ class JsonColumns:
         No document can run on from one such line into the next, since JSON allows no line break in text and needs a
         comma between } and {. So as many rows as lines means one row a line.
         """
-        sizes = lengths_of(values)
-        trimmed = pc.ascii_rtrim(values.view(pa.string()), "\r\n").view(pa.binary())
-        lines = pc.binary_join_element_wise(trimmed.fill_null(b""), b"", b"\n")
+        sizes, lines = lengths_of(values), _as_lines(values)
         data, starts = bytes_of(lines)
         is_plain = (data[starts[:-1]] == ord("{")) & (data[starts[1:] - 2] == ord("}"))
         is_plain &= sizes <= self._config.max_record_bytes
-        text = data.tobytes()
-        if b"[" in text or np.count_nonzero(data == ord("{")) > np.count_nonzero(is_plain):
+        text = data[starts[0] : starts[-1]].tobytes()
+        if b"[" in text or np.count_nonzero(data[starts[0] : starts[-1]] == ord("{")) > np.count_nonzero(is_plain):
             openers = np.flatnonzero(data | 0x20 == ord("{"))  # [ and { differ in that bit alone
             is_plain &= np.diff(openers.searchsorted(starts)) <= self._config.max_nesting
         for word, pattern in _LENIENT_WORDS.items():
@@ -132,6 +130,18 @@ class JsonColumns:
             if path.text == self._plan.path_of_nulls and column.null_count:
                 is_exact &= as_mask(column.is_valid()) | ~as_mask(pc.match_substring(lines, "null"))
         return is_exact
+
+
+def _as_lines(values: Column) -> Column:
+    """Each ends in one line break. A file's lines mostly do already, and a topic's records mostly have none."""
+    data, starts = bytes_of(values)
+    if not values.null_count and np.diff(starts).min() > 1:
+        if (data[starts[1:] - 1] == ord("}")).all():
+            return pc.binary_join_element_wise(values, b"", b"\n")
+        if ((data[starts[1:] - 1] == ord("\n")) & (data[starts[1:] - 2] == ord("}"))).all():
+            return values
+    trimmed = pc.ascii_rtrim(values.view(pa.string()), "\r\n").view(pa.binary())
+    return pc.binary_join_element_wise(trimmed.fill_null(b""), b"", b"\n")
 
 
 def _nested_type(leaves: list[tuple[list[Any], pa.DataType]]) -> pa.DataType:

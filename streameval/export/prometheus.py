@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
+import msgspec
+import numpy as np
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.process_collector import ProcessCollector
 from prometheus_client.utils import floatToGoString
@@ -13,17 +16,27 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def render(samples: Iterable[Sample], with_process: bool = False) -> bytes:
+    samples = [*samples]  # the list keeps each dict of labels alive, so its id stays its own
     families: defaultdict[Metric, list[str]] = defaultdict(list)
-    spelled: dict[int, str] = {}  # the samples of one series share one dict of labels
-    for metric, labels, value, suffix in [*samples]:  # the list keeps each dict alive, so its id stays its own
+    spelled: dict[int, str] = {}  # the samples of one series share one dict
+    for (metric, labels, value, suffix), number in zip(samples, _numbers(samples), strict=False):
         lines = families[metric]
         if value is not None:
             if (text := spelled.get(id(labels))) is None:
                 text = spelled[id(labels)] = _labels(labels)
-            number = float(value) if -1e6 < value < 1e6 else floatToGoString(value)
             lines.append(f"{PREFIX}{metric.name}{suffix}{text} {number}\n")
     page = "".join(_heading(metric) + "".join(lines) for metric, lines in families.items()).encode()
     return page + _of_the_process() if with_process else page
+
+
+def _numbers(samples: list[Sample]) -> list[str]:
+    """msgspec writes floats ten times as fast as Python, and spells those of a usual size as Prometheus does."""
+    values = np.array([sample.value or 0 for sample in samples], float)
+    numbers = msgspec.json.encode(values.tolist())[1:-1].decode().split(",")
+    is_usual = (values == 0) | ((np.abs(values) >= 1e-4) & (np.abs(values) < 1e6))
+    for at in np.flatnonzero(~is_usual).tolist():
+        numbers[at] = floatToGoString(values[at])
+    return numbers
 
 
 def _heading(metric: Metric) -> str:
@@ -32,8 +45,13 @@ def _heading(metric: Metric) -> str:
 
 
 def _labels(labels: dict[str, str]) -> str:
-    pairs = [name + '="' + _escaped(value).replace('"', r"\"") + '"' for name, value in sorted(labels.items())]
-    return "{" + ",".join(pairs) + "}" if pairs else ""
+    return "{" + ",".join(map(_label, sorted(labels.items()))) + "}" if labels else ""
+
+
+@lru_cache(4096)
+def _label(pair: tuple[str, str]) -> str:
+    name, value = pair
+    return name + '="' + _escaped(value).replace('"', r"\"") + '"'
 
 
 def _escaped(text: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streameval.core.arrays import Array, distinct, narrowed, pieces, starts_of
+from streameval.core.arrays import Array, distinct, narrowed, order_in_groups, pieces, starts_of
 from streameval.stats.limbs import Places, as_limbs, joined, values_of
 
 _HALF_BITS = int(np.float64(0.5).view(np.int64))
@@ -188,18 +188,18 @@ class Histograms:
     ) -> Self:
         if not len(low):
             return cls(groups, capacities, least_shifts, np.zeros(1, np.int64), low, low, counts, probability, places)
-        order = _order_of_scores(place, low, len(groups)) if high is None else _order_of_buckets(place, low)
-        low = low[order]
+        keys = order_keys(low, probability)
+        order = order_in_groups(place, keys)
         sizes = np.bincount(place) if len(groups) > 1 else np.array([len(low)])
-        shifts, starts, firsts = _runs(order_keys(low, probability), sizes, capacities, least_shifts)
+        shifts, starts, firsts = _runs(keys.take(order), sizes, capacities, least_shifts)
         lasts = np.append(firsts[1:], len(low)) - 1
         return cls(
             groups,
             capacities,
             shifts,
             starts,
-            low[firsts],
-            low[lasts] if high is None else np.maximum.reduceat(high[order], firsts),
+            low.take(order.take(firsts)),
+            low.take(order.take(lasts)) if high is None else _run_highs(high.take(order), firsts),
             narrowed(_run_totals(counts, order, lasts)),
             probability,
             places,
@@ -225,20 +225,6 @@ class Histograms:
         )
 
 
-def _order_of_scores(place: Array, scores: Array, groups: int) -> Array:
-    order = np.argsort(scores)
-    if groups > 1:  # a stable sort of small integers is a radix sort
-        order = order[np.argsort(place.astype(np.min_scalar_type(groups))[order], kind="stable")]
-    return order
-
-
-def _order_of_buckets(place: Array, low: Array) -> Array:
-    """They come in sorted runs, which a stable sort only merges. Complex numbers sort by their real part first."""
-    both = np.empty(len(low), complex)
-    both.real, both.imag = place, low
-    return np.argsort(both, kind="stable")
-
-
 def _runs(keys: Array, sizes: Array, capacities: Array, least_shifts: Array) -> tuple[Array, Array, Array]:
     """For keys sorted within groups of these sizes: each one's shift and first bucket, and each bucket's first key."""
     group_starts = np.cumsum(sizes) - sizes
@@ -249,8 +235,17 @@ def _runs(keys: Array, sizes: Array, capacities: Array, least_shifts: Array) -> 
     return shifts, np.append(firsts.searchsorted(group_starts), len(firsts)), firsts
 
 
+def _run_highs(high: Array, firsts: Array) -> Array:
+    """As `np.maximum.reduceat`, which is slow on runs this short."""
+    runs = np.zeros(len(high), np.int64)
+    runs[firsts[1:]] = 1
+    highs = high.take(firsts)
+    np.maximum.at(highs, runs.cumsum(), high)
+    return highs
+
+
 def _run_totals(counts: Array, order: Array, lasts: Array) -> Array:
-    totals = np.stack([row[order].cumsum(dtype=np.int64)[lasts] for row in counts])
+    totals = np.stack([row.take(order).cumsum(dtype=np.int64).take(lasts) for row in counts])
     totals[:, 1:] -= totals[:, :-1].copy()
     return totals
 

@@ -183,7 +183,7 @@ def report_interval(metric: Metric, share: Share | None, **labels: str) -> list[
 def report_curves(ranking: Ranking) -> Iterator[Sample]:
     yield m.BREAK_EVEN(ranking.break_even())
     if ranking.positives:
-        for recall, precision in zip(_RECALL_STEPS, ranking.precision_at(_RECALL_STEPS).tolist(), strict=True):
+        for recall, precision in zip(_RECALL_STEPS.tolist(), ranking.precision_at(_RECALL_STEPS).tolist(), strict=True):
             yield m.PR_CURVE_PRECISION(precision, recall=f"{recall:g}")
     if ranking.roc_auc:
         for rate, height in zip(_FPR_STEPS, ranking.true_positive_rate_at(_FPR_STEPS).tolist(), strict=True):

@@ -97,6 +97,8 @@ def test_the_fast_decoder_equals_the_slow_one(monitor, stream, monkeypatch):
         rng = random.Random(f"{monitor} {stream} {seed}")
         styles, odd_share = [rng.randrange(2) for _ in range(4)], [0.0005, 0.003, 0.03][seed % 3]
         records = [record(rng, odd_share, styles) for _ in range(400)]
+        if seed % 2:  # as the lines of a file
+            records = [(one or b"") + b"\n" for one in records]
         fast, count = decoded(MONITORS[monitor], stream, records)
         with monkeypatch.context() as patch:
             patch.setattr(JsonColumns, "suits", lambda plan: False)

@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from streameval.core.arrays import order_in_groups
 from streameval.stats.histogram import Histograms, order_keys
 
 
@@ -152,3 +153,12 @@ def test_a_merge_of_a_few_groups_at_a_time_is_the_whole_merge(probability, monke
     groups, scores, counts = map(np.hstack, zip(*draws, strict=True))
     capacities = dict.fromkeys(np.unique(groups).tolist(), 16)
     assert described(Histograms.merge(parts)) == expected(groups, scores, counts, capacities, probability)
+
+
+@pytest.mark.parametrize("groups", [1, 3, 5000])
+@pytest.mark.parametrize("size", [1, 2, 64, 3000])
+def test_rows_are_ordered_as_by_lexsort_even_where_only_the_lowest_bits_differ(groups, size):
+    rng, widest = np.random.default_rng(size), np.iinfo(np.int64)
+    for centres in ([0], [widest.min, 7, widest.max - 50], rng.integers(widest.min, widest.max - 50, size)):
+        keys, places = rng.choice(centres, size) + rng.integers(50, size=size), rng.integers(groups, size=size)
+        assert order_in_groups(places, keys).tolist() == np.lexsort((keys, places)).tolist()
