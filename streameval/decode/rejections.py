@@ -13,8 +13,8 @@ _LINES_PER_MINUTE = 20
 
 
 class RejectionLog:
-    def __init__(self, monitor: str) -> None:
-        self._monitor = monitor
+    def __init__(self, monitor: str, is_logged: bool) -> None:
+        self._monitor, self._is_logged = monitor, is_logged
         self.latest: deque[RejectionNote] = deque(maxlen=_LINES_PER_MINUTE)
         self._minute: Micros = NEVER
         self._in_minute = 0
@@ -34,9 +34,9 @@ class RejectionLog:
         self.last_wall = wall
         if wall >= self._minute + MINUTE:
             self._minute, self._in_minute = wall, 0
-        for note in notes:
+        self.latest += notes
+        for note in notes if self._is_logged else ():
             self._in_minute += 1
-            self.latest.append(note)
             if self._in_minute <= _LINES_PER_MINUTE:
                 log.warning("%s: rejected from %s, %s", self._monitor, note.stream, note)
             if self._in_minute == _LINES_PER_MINUTE + 1:

@@ -149,7 +149,9 @@ def _start_of_step(ledger: Ledger, stop: Micros, most_rows: int) -> Micros:
     files = [(one.first, one.last + 1, one.rows) for one in ledger.files if one.table in COUNTED]
     firsts, stops, rows = np.array(files, float).reshape(-1, 3).T
     edges = np.unique(np.minimum(np.concatenate([firsts, stops, [min(stop, END)]]), stop))
-    before = (rows * ((edges[:, None] - firsts) / (stops - firsts)).clip(0, 1)).sum(axis=1)
+    before = np.zeros(len(edges))
+    for first, last, count in zip(firsts, stops, rows, strict=True):
+        before += count * ((edges - first) / (last - first)).clip(0, 1)
     if before[-1] <= most_rows:
         return NEVER
     return min(float(np.interp(before[-1] - most_rows, before, edges) // 1), stop - 1)

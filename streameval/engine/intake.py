@@ -47,6 +47,7 @@ class Reading(NamedTuple):
     """Records timed after this are passed over."""
     shares_records: bool = False
     """Whether each record is offered to both streams."""
+    logs_rejections: bool = True
 
 
 class Experience(NamedTuple):
@@ -72,7 +73,7 @@ class Intake:
         self._decoders = {
             one.key: Decoder(config, task, one, reading.reader_of(one.keys), features.admit) for one in config.sources()
         }
-        self.rejections = RejectionLog(config.name)
+        self.rejections = RejectionLog(config.name, reading.logs_rejections)
         self._recent_ids = RecentIds()
         self._late_at = self._disagreed_at = NEVER
         self._reported_accepted = self._accepted()

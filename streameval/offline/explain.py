@@ -13,8 +13,8 @@ from msgspec import structs
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import ConfigError
 from streameval.core.times import NEVER, Duration
-from streameval.decode import rejections
-from streameval.engine.engine import Engine
+from streameval.engine.engine import Engine, Setup
+from streameval.engine.intake import Reading
 from streameval.explain.finder import Caution
 from streameval.explain.sample import ReadPredictions, Sampler
 from streameval.explain.segments import Explanation, ModelPairs, Segment, models_in
@@ -68,11 +68,9 @@ def explain_files(
 
 def _predictions(config: MonitorConfig, paths: dict[Stream, list[Path]], encoding: str) -> Iterator[pa.RecordBatch]:
     with ExitStack() as cleanup:
-        cleanup.callback(setattr, rejections.log, "disabled", rejections.log.disabled)
-        rejections.log.disabled = True  # the first reading has told of them
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streameval-")))
         files = open_files(config, paths | {"labels": []}, folder, cleanup, encoding)
-        engine = Engine(config, Store())
+        engine = Engine(config, Store(), Setup(reading=Reading(logs_rejections=False)))  # the first reading did
         codec = Codec(engine.task.layouts, config.stored_slices, config.has_weights)
         for delivery in abreast({"predictions": files["predictions"]}, lambda share: None):
             yield from (codec.table(batch, 0) for _, batch in engine.decode(delivery))

@@ -1,5 +1,7 @@
 """Segments of every task behind a real engine: as a drop's suspects, from its ledger, and as findings of their own."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from streameval.offline.explain import explain_records
 from tests.judge.test_findings import EXAMPLES, TICK, judged, play
 from tests.judge.test_suspects import drop_of
 from tests.support.engine import T0, Driven
+from tests.support.replaying import command
 
 HOUR = 3600
 FIELDS = {"site": lambda n: "abcd"[n // 2 % 4], "age": lambda n: 20 + n // 8 % 25 * 2}
@@ -88,3 +91,18 @@ def test_a_small_segment_has_a_finding_for_as_long_as_it_is_broken():
         six_hours(driven, quarter, is_faulty=False)
     (finding,) = of_segments()
     assert finding.end / SECOND <= fault + (13 + 8) * 6 * HOUR
+
+
+@pytest.mark.parametrize("task", EXAMPLES)
+def test_explain_finds_a_segment_in_files(task, tmp_path):
+    (predict, label), records = EXAMPLES[task], []
+    for n in range(4800):
+        is_wrong = is_broken(n // 2) if n >= 4000 else n // 2 % 10 == 9
+        fields = {"id": n, "timestamp": T0 + n, "age": FIELDS["age"](n), "odd": n // 2 % 4 < 3}
+        records.append(fields | predict(n) | ({"label": not is_wrong} if task == "rating" else label(n + is_wrong)))
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, records)))
+    keys = ["--set=features=[age, odd]", *["--set=box_format=xywh"] * (task == "detection")]
+    answer = command(
+        "explain", f"--task={task}", *keys, f"--predictions={path}", f"--from={T0 + 4000}", "--format=json"
+    )
+    assert [(one["where"], one["share"]) for one in json.loads(answer)["segments"]] == [(["age>32", "odd=true"], 0.54)]

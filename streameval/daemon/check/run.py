@@ -21,7 +21,6 @@ from streameval.core.messages import Delivery
 from streameval.core.times import END, SECOND, Duration, spell, wall_clock
 from streameval.daemon.check.size import RowBytes, ledger_row_bytes, size_when_full
 from streameval.daemon.check.stream import StreamFindings, shortened
-from streameval.decode import rejections
 from streameval.decode.binary_formats import binary_reader
 from streameval.decode.decoder import Decoder
 from streameval.engine.edits import effect_of_edits
@@ -48,7 +47,6 @@ def run_check(loaded: Loaded, monitors: list[MonitorConfig], offline: bool, cons
     for monitor in monitors:
         if monitor.shards > 1:
             spark_section(config, monitor)
-    rejections.log.disabled = True  # the report sums them up
     connect = connector(config.kafka, with_envelopes=True)
     checks = [_MonitorCheck(config, monitor, connect, console) for monitor in monitors]
     console.print(plain(f"The config is valid: {', '.join(f'{one.name} ({one.task})' for one in monitors)}."))
@@ -73,9 +71,8 @@ class _MonitorCheck:
         self._config, self._monitor, self._connect, self._console = config, monitor, connect, console
         reader_of, task = partial(binary_reader, config.schema_registry), make_task(monitor)
         self._task = task
-        self._engine = Engine(
-            structs.replace(monitor, windows=[Duration("all")]), Store(), Setup(reading=Reading(reader_of))
-        )
+        reading = Reading(reader_of, logs_rejections=False)  # the report sums them up
+        self._engine = Engine(structs.replace(monitor, windows=[Duration("all")]), Store(), Setup(reading=reading))
         self._decoders = {
             source.key: Decoder(monitor, task, source, reader_of(source.keys)) for source in monitor.sources()
         }
