@@ -43,7 +43,7 @@ def order_in_groups(groups: Array, keys: Array) -> Array:
     packed <<= position_bits
     packed |= np.arange(len(keys), dtype=np.uint64)
     packed.sort()
-    order = (packed & ((1 << position_bits) - 1)).view(np.int64)
+    order: Array = (packed & ((1 << position_bits) - 1)).view(np.int64)
     if dropped:
         packed >>= position_bits
         ordered = keys.take(order)
