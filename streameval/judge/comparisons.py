@@ -1,6 +1,6 @@
 """What a series is held against: its own past, a reference, or a rival model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -16,7 +16,7 @@ from streameval.judge.like_days import LikeDays
 from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR, Past, Stretch, Usual, start_of_stretch
 from streameval.judge.signals import Readings, Signal, read, read_each
 from streameval.judge.suspects import Blame, Sides, blame
-from streameval.judge.totals import Totals
+from streameval.judge.totals import Totals, weights_for
 from streameval.stats import tally
 from streameval.stats.paired import correlation
 from streameval.stats.summary import SeriesName
@@ -87,7 +87,9 @@ class AgainstPast:
             case = self.evidence.book.open_case(self.subject)
             kept = np.array(case.baseline) if case and case.baseline else self.reference
             if self.like_days:
-                readings = self.like_days.compare(now, firsts, self.evidence.today, kept)
+                days = range(int(firsts.min()), self.evidence.today + 1)
+                pairs = np.array([self.stretch.day(day)[tally.PAIRS] for day in days])
+                readings = self.like_days.compare(now, firsts, pairs, kept)
             else:
                 readings = read(self.signals, now, 0 * now if kept is None else kept)
             self._overall[key] = (
@@ -120,7 +122,7 @@ class AgainstPast:
         return [around, self.usual.within(spans.starts, spans.ends)] if self.usual.has_hours else [around]
 
     def is_excused(self, spans: Spans, readings: Readings, bars: Array) -> Array:
-        """For a flat list of spans: whether larger labels, growth, a burst or a moved habit explain each gap."""
+        """For a flat list of spans: whether larger labels, growth, a burst or other hours explain each gap."""
         is_excused = np.zeros(readings.z.shape, bool)
         for at, signal in enumerate(self.signals):
             if signal.unless and self.usual and self.reference is None and not self.of_model:
@@ -135,11 +137,18 @@ class AgainstPast:
         may_burst = self.subject.watch == QUALITY and not self.signals[0].is_of_boxes
         if may_burst and (rest := without_bursts(self.stretch, self.usual)):
             is_excused |= replace(self, stretch=rest).measure(spans).z < _LEFT_WITHOUT_BURSTS * bars
-        if self.usual and self.reference is None and self.has_sharp_habits:
-            other_hours = self.usual.around(spans.starts + _MOVES[:, :1], spans.ends + _MOVES[:, 1:])
-            (moved,) = read_each(self.signals, [(self.stretch.totals(spans.starts, spans.ends), other_hours)])
-            is_excused |= ((moved.effect < readings.effect / 2) & (moved.z < bars)).any(axis=1, keepdims=True)
+        for baseline in self._other_baselines(spans):
+            (milder,) = read_each(self.signals, [(self.stretch.totals(spans.starts, spans.ends), baseline)])
+            is_excused |= _has_gone(readings, milder, bars)
         return is_excused
+
+    def _other_baselines(self, spans: Spans) -> Iterator[Totals]:
+        """Had a habit moved, or had the harder hours been as busy as they now are."""
+        if self.usual and self.reference is None:
+            if self.has_sharp_habits:
+                yield self.usual.around(spans.starts + _MOVES[:, :1], spans.ends + _MOVES[:, 1:])
+            if self.subject.watch == QUALITY:
+                yield self.usual.as_busy_as(self.stretch, spans.starts, spans.ends)
 
     @cached_property
     def has_sharp_habits(self) -> bool:
@@ -203,6 +212,12 @@ def measure_together(comparisons: Sequence[AgainstPast], spans: Sequence[Spans])
     return measured
 
 
+def _has_gone(readings: Readings, milder: Readings, bars: Array) -> Array:
+    """Whether most of each gap has, against any of the other baselines. Those take the axis of the horizons."""
+    has_gone: Array = np.asarray(((milder.effect < readings.effect / 2) & (milder.z < bars)).any(axis=1, keepdims=True))
+    return has_gone
+
+
 def _mildest(first: Readings, second: Readings | None = None) -> Readings:
     if second is None:
         return first
@@ -224,17 +239,29 @@ class AgainstRival:
     ) -> None:
         self.signals, self.stretch, self.rival = signals, evidence.stretch(series), rival
         self._evidence, self._model, self._least = evidence, series.model, least
-        self._theirs = evidence.stretch(series._replace(model=rival))
+        self.theirs = evidence.stretch(series._replace(model=rival))
 
     def measure(self, spans: Spans) -> Readings:
-        return self._compare(*(one.totals(spans.starts, spans.ends) for one in (self.stretch, self._theirs)))
+        return self._compare(*(one.totals(spans.starts, spans.ends) for one in (self.stretch, self.theirs)))
 
     def measure_days(self, firsts: Array, ticks: Array) -> Readings:
-        """Only the days on which both had pairs, since others may have been easier or harder."""
+        """Days may be easier or harder, so each has the same share of the pairs on both sides."""
         days = range(int(firsts.min()), int(ticks[0]) // TICKS_A_DAY)
-        both = np.array([[one.day(day) for day in days] for one in (self.stretch, self._theirs)])
-        is_counted = (np.array(days) >= firsts[:, None]) & (both[..., tally.PAIRS] > 0).all(axis=0)
-        return self._compare(*(Totals.of(is_counted @ own, 1) for own in both))
+        both = np.array([[one.day(day) for day in days] for one in (self.stretch, self.theirs)])
+        ours, theirs = both[..., tally.PAIRS]
+        is_counted = (np.array(days) >= firsts[:, None]) & (ours > 0) & (theirs > 0)
+        weights = weights_for(is_counted * ours, theirs)
+        return self._compare(Totals.of(is_counted @ both[0], 1), Totals.of(weights @ both[1], 1))
+
+    def is_excused(self, spans: Spans, readings: Readings, bars: Array) -> Array:
+        """For a flat list of spans: whether the rival's having had easier hours explains each gap."""
+        hours = np.arange(0, len(self.stretch.sums) + TICKS_AN_HOUR, TICKS_AN_HOUR)
+        edges = hours.clip(*(one.reshape(-1, 1) - self.stretch.first for one in (spans.starts, spans.ends)))
+        ours, theirs = (np.diff(one.sums[edges, tally.PAIRS]) for one in (self.stretch, self.theirs))
+        weights, sums = weights_for(ours, theirs), self.theirs.sums
+        by_hour = (own[:, None] * (sums[edges[:, at + 1]] - sums[edges[:, at]]) for at, own in enumerate(weights.T))
+        as_busy = Totals.of(np.asarray(sum(by_hour)), 2)
+        return _has_gone(readings, self._compare(self.stretch.totals(spans.starts, spans.ends), as_busy), bars)
 
     def _compare(self, ours: Totals, theirs: Totals) -> Readings:
         (readings,) = read_each(self.signals, [(ours, theirs)])
@@ -248,7 +275,7 @@ class AgainstRival:
 
     def is_rival_busy(self, ends: Array) -> Array:
         """Whether it had at least half as many pairs in the hour before each tick."""
-        ours, theirs = (one.totals(ends - TICKS_AN_HOUR, ends)[tally.PAIRS] for one in (self.stretch, self._theirs))
+        ours, theirs = (one.totals(ends - TICKS_AN_HOUR, ends)[tally.PAIRS] for one in (self.stretch, self.theirs))
         return 2 * theirs >= ours
 
     def baseline_to_keep(self, onset: int) -> None:

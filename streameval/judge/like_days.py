@@ -22,16 +22,21 @@ class LikeDays:
         self._tallies = np.stack([past.days[day].sum(axis=0) for day in learnt])
         self._is_off = self._are_off(learnt)
 
-    def compare(self, now: Array, firsts: Array, today: int, baseline: Array | None = None) -> Readings:
-        """`now` has a tally from each of `firsts` to the end of today. Its baseline is the days before that first."""
+    def compare(self, now: Array, firsts: Array, pairs: Array, baseline: Array | None = None) -> Readings:
+        """`now` has a tally from each of `firsts` to the end of today, and `pairs` is for each of those days.
+
+        Its baseline is the days before that first, weighed so that days off have as large a share of the pairs.
+        """
+        today = int(firsts.min()) + len(pairs) - 1
         is_earlier, days = self._days < firsts[:, None], np.arange(firsts.min(), today + 1)
-        off, lengths = (days >= firsts[:, None]) @ self._are_off(days.tolist()).astype(float), today + 1 - firsts
-        weights = is_earlier * np.where(self._is_off, off[:, None], (lengths - off)[:, None])
-        weights /= np.maximum(is_earlier @ (self._is_off[:, None] == self._is_off).astype(float), 1)
+        of_kind_now = ((days >= firsts[:, None]) * pairs) @ (self._are_off(days.tolist())[:, None] == self._is_off)
+        of_kind_before = (is_earlier * self._tallies[:, tally.PAIRS]) @ (self._is_off[:, None] == self._is_off)
+        weights = is_earlier * of_kind_now.clip(0) / np.where(of_kind_before > 0, of_kind_before, np.inf)
         weights = np.where(weights.any(axis=1, keepdims=True), weights, is_earlier)
         # Unequal weights are worth fewer days than they cover.
         weights *= (weights.sum(axis=1) / np.maximum((weights**2).sum(axis=1), 1e-12))[:, None]
         readings = read(self._signals, now, weights @ self._tallies if baseline is None else baseline)
+        lengths = today + 1 - firsts
         chance = 1 / lengths + 1 / np.maximum(weights.sum(axis=1), 1)
         excess = np.stack([self._excess(own) for own in is_earlier], axis=1)
         growth = self.growth(now[:, tally.PAIRS] / lengths)

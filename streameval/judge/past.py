@@ -11,7 +11,7 @@ import numpy as np
 from streameval.core.arrays import Array, distinct
 from streameval.core.calendar import Calendar
 from streameval.core.times import DAY, TICK
-from streameval.judge.totals import Totals
+from streameval.judge.totals import Totals, weights_for
 from streameval.stats import tally
 
 TICKS_A_DAY = int(DAY / TICK)
@@ -22,8 +22,8 @@ DAYS_LEARNT = 28
 LOOK_BACK = 2 * TICKS_AN_HOUR
 """So many ticks before a stretch are read too, to tell its bursts by."""
 
-_SHARE_OF_ALL_HOURS = 0.002
-"""Mixed into each hour's baseline, so that an hour which has had no records has one."""
+_SHARE_OF_ALL_HOURS, _SHARE_OF_ALL_DAYS = 0.002, 0.01
+"""Mixed into each hour's baseline, so that an hour which has had no records has one. Most is from like days."""
 
 
 @dataclass
@@ -122,13 +122,15 @@ class Usual:
         self.overall: Array = days.sum(axis=(0, 1))
         # A day more on each side, for a habit that has moved.
         kinds = np.array([days_off.parts_of(day, parts) for day in range(today - 2, today + 2)], int)
+        of_kinds = (totals / is_of_kind.sum(axis=1).T[..., None]).sum(axis=0) * len(learnt)
+        all_hours = _SHARE_OF_ALL_HOURS * (of_kinds[kinds] + _SHARE_OF_ALL_DAYS * self.overall)
         is_known, counts = (one[kinds, np.arange(parts)] for one in (is_known, is_of_kind.sum(axis=1)))
         self.knows_today = bool(is_known[2].all())
         self.is_sound = bool(is_known[1:3].all()) and learnt != [past.first_tick // TICKS_A_DAY]
         """Whether its gaps from the present say what is usual for a baseline of many days."""
         # All hours weigh as the one with the fewest like days, so that a span across midnight has the right mix.
         rows = totals[np.arange(parts), kinds] * (counts[1:3].min() / counts)[..., None]
-        self._sums = _running_sums(rows.reshape(-1, past.width) + _SHARE_OF_ALL_HOURS * self.overall)
+        self._sums = _running_sums((rows + all_hours).reshape(-1, past.width))
 
     def around(self, starts: Array, ends: Array) -> Totals:
         """Of the hours that each span touches."""
@@ -147,6 +149,17 @@ class Usual:
         low, high = (self._sums.take(parts.astype(int) + step, axis=0, mode="clip") for step in (0, 1))
         first, stop = places.reshape(2, *np.broadcast(starts, ends).shape)
         return Totals(low + shares[:, None] * (high - low), stop, first)
+
+    def of_span(self, start: int, end: int) -> Array:
+        """One tally, also for a span of several days."""
+        return self.overall if end - start > TICKS_A_DAY else self.around(np.array([start]), np.array([end])).whole()[0]
+
+    def as_busy_as(self, stretch: Stretch, starts: Array, ends: Array) -> Totals:
+        """Each hour has the share of the pairs that it has in the span. That differs where the volume has changed."""
+        rows = np.diff(self._sums, axis=0)
+        edges = (self._first + self._ticks_a_part * np.arange(len(rows) + 1)).clip(starts[..., None], ends[..., None])
+        weights = weights_for(np.diff(stretch.sums[edges - stretch.first, tally.PAIRS]), rows[:, tally.PAIRS])
+        return Totals(weights.reshape(-1, len(rows)) @ rows, np.arange(starts.size).reshape(starts.shape))
 
     def _touched(self, starts: Array, ends: Array) -> tuple[Array, Array]:
         first, stop = (starts - self._first) // self._ticks_a_part, -((self._first - ends) // self._ticks_a_part)

@@ -14,13 +14,14 @@ from streameval.core.times import TICK
 from streameval.judge import wording
 from streameval.judge.ages import age_series, ages_of, settling_age
 from streameval.judge.book import FEATURES, PREDICTIONS, QUALITY, RIVAL, subject_of
-from streameval.judge.comparisons import AgainstPast, AgainstRival, Evidence, Spans, measure_together
+from streameval.judge.comparisons import AgainstPast, AgainstRival, Comparison, Evidence, Spans, measure_together
 from streameval.judge.learning import GROSS_BAR, LEAST_BAR, LEAST_DAYS, bars_of, known_peaks, learnt_days, note_peaks
 from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR, DaysOff, Past, Stretch, Usual
 from streameval.judge.shifts import LEAST_SHIFT, LEAST_SHIFT_WHILE_LEARNING
 from streameval.judge.signals import DRIFT, OF_CLASSES, OF_FEATURES, Signal
 from streameval.judge.silences import LabelSilences
 from streameval.judge.stating import Gauge
+from streameval.judge.stragglers import Stragglers
 from streameval.judge.watch import Watch, follow
 from streameval.stats import tally
 from streameval.stats.summary import AGE, CALIBRATION, CLASS, SeriesName
@@ -149,7 +150,16 @@ class ModelJudge:
         watch.bar_of_days, watch.lead, watch.delay, watch.gauge = bar_of_days, lead, self._wait - lead, self._gauge
         if self._wait:
             watch.since, watch.has_labels = self._standards.silences.trust(watch.ends, watch.delay)
+        else:  # with a default label, pairs are compared at the same age
+            watch.stragglers = self._stragglers(watch.comparison)
         return watch
+
+    def _stragglers(self, comparison: Comparison) -> Stragglers | None:
+        wait = self._standards.config.label_wait.micros
+        if isinstance(comparison, AgainstRival):
+            return Stragglers(comparison.stretch, comparison.theirs.between, wait)
+        whole = self._comparison(self._model, QUALITY, False)
+        return Stragglers(whole.stretch, whole.usual.of_span, wait) if whole.usual else None
 
     def _comparison(self, series: SeriesName, watch: str, is_for_classes: bool) -> AgainstPast:
         evidence, standards, past, lead = (

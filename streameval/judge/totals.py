@@ -54,3 +54,14 @@ class Totals:
         if self.minus is None and len(self.rows) < self.plus.size:
             return work_out(Totals.of(self.rows, 1)).take(self.plus, axis=-1)
         return work_out(self)
+
+
+def weights_for(wanted: Array, pairs: Array) -> Array:
+    """For tallies with those pairs, so that they come in the proportions wanted. Those lie along the last axis.
+
+    Unequal weights are worth fewer pairs than they cover, and the weighted tallies add up to that worth.
+    """
+    weights = wanted.clip(0) / np.where(pairs > 0, pairs, np.inf)
+    covered, squares = ((weights**power * pairs).sum(axis=-1, keepdims=True) for power in (1, 2))
+    scaled: Array = weights * covered / np.maximum(squares, 1e-300)
+    return scaled

@@ -18,6 +18,7 @@ from streameval.judge.comparisons import AgainstPast, Comparison, Spans
 from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR
 from streameval.judge.signals import Readings, read, read_each
 from streameval.judge.stating import Gauge, Stating
+from streameval.judge.stragglers import Stragglers
 from streameval.stats import tally
 
 _DAYS_BACK = np.array([2, 3, 4, 5, 6, 8, 10, 12, 14])
@@ -59,6 +60,7 @@ class Watch:
     delay: int = 0
     """How long after their predictions its pairs are filed, if that is known."""
     gauge: Gauge | None = None
+    stragglers: Stragglers | None = None
     measured: Readings | None = None
     """The readings of `spans`, if they are known."""
     judged: list[tuple[Array, Array]] = field(default_factory=list)
@@ -82,10 +84,10 @@ class Watch:
         is_over &= spans.ends - spans.starts >= self.shortest
         if case and case.lead != self.lead:
             return None
-        if not case and isinstance(self.comparison, AgainstPast) and (has_gap := is_over.any(axis=0)).any():
+        if not case and (has_gap := is_over.any(axis=0)).any():
             own = Spans(*(np.broadcast_to(one, has_gap.shape)[has_gap][None] for one in spans))
             of_those = Readings(*(one[:, None, has_gap] for one in readings)), bars[:, None, has_gap]
-            is_over[:, has_gap] &= ~self.comparison.is_excused(own, *of_those)[:, 0]
+            is_over[:, has_gap] &= ~self._is_excused(own, *of_those)[:, 0]
         may_open = np.broadcast_to(self.may_open & self.has_labels, self.ends.shape)[done:]
         changes = self._is_mended(case, readings, is_over, spans) if case else is_over.any(axis=(0, 1)) & may_open
         if (changes := changes & (spans.starts[0] < spans.ticks)).any():
@@ -104,6 +106,12 @@ class Watch:
             self.judged.append((spans.starts[:, :count], readings.z[..., :count]))
             if (case := book.open_case(self.subject)) and case.lead == self.lead:
                 self._stating(book).refresh(case, spans.ticks[:count])
+
+    def _is_excused(self, spans: Spans, readings: Readings, bars: Array) -> Array:
+        is_excused = self.comparison.is_excused(spans, readings, bars)
+        if self.stragglers:
+            is_excused |= self.stragglers.z_without(readings, spans.starts, spans.ends) < bars
+        return is_excused
 
     def _since(self, book: Book) -> Array:
         closed_at = book.closed_at(self.subject)
@@ -180,9 +188,12 @@ class Watch:
             return None
         readings = comparison.measure_days(firsts, self.ends[-1:])
         sureness = readings.z * ((readings.z > self.bar_of_days) & (readings.effect > self.least[:, None]))
+        starts = firsts * TICKS_A_DAY
+        if self.stragglers and sureness.any():
+            sureness *= self.stragglers.z_without(readings, starts, np.full_like(starts, end)) > self.bar_of_days
         if not sureness.any():
             return None
-        return Change(end, partial(self._stating(book).case, readings, sureness, firsts * TICKS_A_DAY, end))
+        return Change(end, partial(self._stating(book).case, readings, sureness, starts, end))
 
     def _close_by_days(self, case: Case) -> Change | None:
         """The evidence since the onset has faded, or the last days look usual and surely better, or have no pairs."""

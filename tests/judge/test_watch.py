@@ -93,7 +93,7 @@ def test_the_baseline_is_the_same_hours_of_like_days():
     hours = np.outer(np.arange(24), wrong(0, 1))
     usual = Usual(Past(24, 0, 0, days={1: hours, 2: 100 * hours}), [1, 2], 6)  # a Friday, a Saturday and a Wednesday
     starts, ends = 6 * TICKS_A_DAY + np.array([[30, 37], [60, 38]])
-    of_all_hours = 0.002 * 101 * 276
+    of_all_hours = 0.002 * (2 * 276 + 0.01 * 101 * 276)
     assert usual.around(starts, ends)[tally.PAIRS] == pytest.approx([9 + 3 * of_all_hours, 3 + of_all_hours])
     assert usual.within(starts, ends)[tally.PAIRS] == pytest.approx([7 + 2 * of_all_hours, 3 + of_all_hours])
 
