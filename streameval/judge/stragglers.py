@@ -46,7 +46,9 @@ class Stragglers:
             return 0.0
         surplus = now[tally.PAIRS] - now[tally.PREDICTIONS] * before[tally.PAIRS] / before[tally.PREDICTIONS]
         expected = usual * outcomes.sum() / usual.sum()
-        stragglers = min(max(-change * surplus, 0), abs(outcomes[0] - expected[0]))
+        if (shift := abs(outcomes[0] - expected[0])) < _Z_OF_A_CHANGE * math.sqrt(max(min(expected), 0)):
+            return 0.0
+        stragglers = min(max(-change * surplus, 0), shift)
         return float(stragglers / max(min(*outcomes, *expected), 1))
 
     def _changes_of_volume(self, starts: Array, ends: Array) -> Array:
