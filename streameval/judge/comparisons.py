@@ -122,7 +122,7 @@ class AgainstPast:
         return [around, self.usual.within(spans.starts, spans.ends)] if self.usual.has_hours else [around]
 
     def is_excused(self, spans: Spans, readings: Readings, bars: Array) -> Array:
-        """For a flat list of spans: whether larger labels, growth, a burst or other hours explain each gap."""
+        """For a flat list of spans: whether larger labels, growth, wander, a burst or other hours explain each gap."""
         is_excused = np.zeros(readings.z.shape, bool)
         for at, signal in enumerate(self.signals):
             if signal.unless and self.usual and self.reference is None and not self.of_model:
@@ -132,8 +132,10 @@ class AgainstPast:
                 )
         if self.subject.watch == QUALITY and self.like_days:
             growth = self.like_days.growth(self.stretch.totals(spans.ends - TICKS_A_DAY, spans.ends)[tally.PAIRS])
-            wander = _USUAL_WANDER * (spans.ends - spans.starts) / TICKS_A_DAY
-            is_excused |= readings.z < bars * np.sqrt((1 + wander * growth) / (1 + wander))
+            days = (spans.ends - spans.starts) / TICKS_A_DAY
+            is_excused |= readings.z < bars * np.sqrt((1 + _USUAL_WANDER * days * growth) / (1 + _USUAL_WANDER * days))
+            if not self.subject.slice_by and self.reference is None:  # a few days' peaks may all have been calm
+                is_excused |= readings.z < LEAST_BAR * self.like_days.wander(days)
         may_burst = self.subject.watch == QUALITY and not self.signals[0].is_of_boxes
         if may_burst and (rest := without_bursts(self.stretch, self.usual)):
             is_excused |= replace(self, stretch=rest).measure(spans).z < _LEFT_WITHOUT_BURSTS * bars

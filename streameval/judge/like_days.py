@@ -14,6 +14,8 @@ _LASTING_SHARE = 0.25
 """Of the variance by which days differ beyond chance. A healthy stream wanders, so this much never averages out."""
 _SHARE_OF_SWINGS, _MOST_FROM_SWINGS = 0.3, 5.0
 _WEEKLY_SWING = 1.2
+_WANDER_LASTS = 2 / 3
+"""In days. Within a whole day, some of it has averaged out."""
 
 
 class LikeDays:
@@ -47,6 +49,12 @@ class LikeDays:
         growth: Array = (pairs_a_day / (_WEEKLY_SWING * np.median(self._tallies[:, tally.PAIRS]))).clip(1)
         return growth
 
+    def wander(self, days: Array) -> Array:
+        """For each signal, how many times as far as by chance a healthy span of up to a day strays."""
+        excess = _beyond_chance(self._of_each_day.z[:-1]).reshape(-1, *[1] * days.ndim)
+        wander: Array = np.sqrt(1 + excess * np.minimum(days / _WANDER_LASTS, 1))
+        return wander
+
     def doubts(self, length: int) -> tuple[Array, Array]:
         """The standard error of each signal's effect over one day, and over so many days with their wander."""
         errors = (np.abs(effect[z != 0] / z[z != 0]) for effect, z in zip(*self._of_each_day[2:], strict=True))
@@ -67,14 +75,20 @@ class LikeDays:
         """
         z = self._of_each_day.z * is_counted
         z[-1] = self._of_each_day.z[-1]
-        size = np.maximum(np.count_nonzero(z, axis=1), 2)
-        variance = ((z**2).sum(axis=1) - z.sum(axis=1) ** 2 / size) / (size - 1)
-        excess = (variance - 1 - np.sqrt(2 / size)).clip(0)
+        excess = _beyond_chance(z)
         allowed: Array = np.maximum(excess[:-1], np.minimum(_SHARE_OF_SWINGS * excess[-1], _MOST_FROM_SWINGS))
         return allowed
 
     def _are_off(self, days: list[int]) -> Array:
         return np.array([self._days_off.parts_of(day, 1)[0] for day in days], bool)
+
+
+def _beyond_chance(z: Array) -> Array:
+    """The variance of each row's z over 1, less the doubt of that. A z of 0 is no day."""
+    size = np.maximum(np.count_nonzero(z, axis=1), 2)
+    variance = ((z**2).sum(axis=1) - z.sum(axis=1) ** 2 / size) / (size - 1)
+    excess: Array = (variance - 1 - np.sqrt(2 / size)).clip(0)
+    return excess
 
 
 def _variance(chance: Array | float, excess: Array) -> Array:
