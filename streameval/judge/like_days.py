@@ -14,6 +14,8 @@ _LASTING_SHARE = 0.25
 """Of the variance by which days differ beyond chance. A healthy stream wanders, so this much never averages out."""
 _SHARE_OF_SWINGS, _MOST_FROM_SWINGS = 0.3, 5.0
 _WEEKLY_SWING = 1.2
+_ASSUMED_WANDER, _DAYS_TO_KNOW_IT = 0.01, 14
+"""Of a day's figures. The first week may have been calm by chance, so this is assumed, and fades over the second."""
 _WANDER_LASTS = 2 / 3
 """In days. Within a whole day, some of it has averaged out."""
 
@@ -51,16 +53,20 @@ class LikeDays:
 
     def wander(self, days: Array) -> Array:
         """For each signal, how many times as far as by chance a healthy span of up to a day strays."""
-        excess = _beyond_chance(self._of_each_day.z[:-1]).reshape(-1, *[1] * days.ndim)
-        wander: Array = np.sqrt(1 + excess * np.minimum(days / _WANDER_LASTS, 1))
+        excess = self._own_excess(np.ones(len(self._days), bool)) * [not one.has_wobble for one in self._signals]
+        wander: Array = np.sqrt(1 + np.multiply.outer(excess, np.minimum(days / _WANDER_LASTS, 1)))
         return wander
 
     def doubts(self, length: int) -> tuple[Array, Array]:
         """The standard error of each signal's effect over one day, and over so many days with their wander."""
-        errors = (np.abs(effect[z != 0] / z[z != 0]) for effect, z in zip(*self._of_each_day[2:], strict=True))
-        of_a_day, size = np.array([np.median(own) if len(own) else np.nan for own in errors][:-1]), len(self._days)
+        of_a_day, size = self._doubts_of_a_day, len(self._days)
         variance = _variance(1 / length + 1 / size, self._excess(np.ones(size, bool)))
         return of_a_day, of_a_day * np.sqrt(variance / (1 + 1 / size))
+
+    @cached_property
+    def _doubts_of_a_day(self) -> Array:
+        errors = (np.abs(effect[z != 0] / z[z != 0]) for effect, z in zip(*self._of_each_day[2:], strict=True))
+        return np.array([np.median(own) if len(own) else np.nan for own in errors][:-1])
 
     @cached_property
     def _of_each_day(self) -> Readings:
@@ -73,11 +79,15 @@ class LikeDays:
 
         Few labels hide it. But where the predictions swing from day to day, so does the world, and with it the quality.
         """
-        z = self._of_each_day.z * is_counted
-        z[-1] = self._of_each_day.z[-1]
-        excess = _beyond_chance(z)
-        allowed: Array = np.maximum(excess[:-1], np.minimum(_SHARE_OF_SWINGS * excess[-1], _MOST_FROM_SWINGS))
+        from_swings = np.minimum(_SHARE_OF_SWINGS * _beyond_chance(self._of_each_day.z[-1:]), _MOST_FROM_SWINGS)
+        allowed: Array = np.maximum(self._own_excess(is_counted), from_swings)
         return allowed
+
+    def _own_excess(self, is_counted: Array) -> Array:
+        unknown = np.clip(2 - 2 * is_counted.sum() / _DAYS_TO_KNOW_IT, 0, 1)
+        assumed = unknown * (_ASSUMED_WANDER / np.maximum(self._doubts_of_a_day, 1e-12)) ** 2
+        excess: Array = np.fmax(_beyond_chance(self._of_each_day.z[:-1] * is_counted), assumed)
+        return excess
 
     def _are_off(self, days: list[int]) -> Array:
         return np.array([self._days_off.parts_of(day, 1)[0] for day in days], bool)

@@ -14,7 +14,7 @@ from streameval.core.times import TICK
 from streameval.judge import wording
 from streameval.judge.ages import age_series, ages_of, settling_age
 from streameval.judge.book import FEATURES, PREDICTIONS, QUALITY, RIVAL, subject_of
-from streameval.judge.comparisons import AgainstPast, AgainstRival, Comparison, Evidence, Spans, measure_together
+from streameval.judge.comparisons import AgainstPast, AgainstRival, Evidence, Spans, measure_together
 from streameval.judge.learning import GROSS_BAR, LEAST_BAR, LEAST_DAYS, bars_of, known_peaks, learnt_days, note_peaks
 from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR, DaysOff, Past, Stretch, Usual
 from streameval.judge.shifts import LEAST_SHIFT, LEAST_SHIFT_WHILE_LEARNING
@@ -151,15 +151,17 @@ class ModelJudge:
         if self._wait:
             watch.since, watch.has_labels = self._standards.silences.trust(watch.ends, watch.delay)
         else:  # with a default label, pairs are compared at the same age
-            watch.stragglers = self._stragglers(watch.comparison)
+            watch.stragglers = self._stragglers(watch)
         return watch
 
-    def _stragglers(self, comparison: Comparison) -> Stragglers | None:
-        wait = self._standards.config.label_wait.micros
+    def _stragglers(self, watch: Watch) -> Stragglers | None:
+        comparison, wait = watch.comparison, self._standards.config.label_wait.micros
         if isinstance(comparison, AgainstRival):
             return Stragglers(comparison.stretch, comparison.theirs.between, wait)
         whole = self._comparison(self._model, QUALITY, False)
-        return Stragglers(whole.stretch, whole.usual.of_span, wait) if whole.usual else None
+        if not whole.usual:
+            return None
+        return Stragglers(whole.stretch, whole.usual.of_span, wait, minds_rises=watch.kind == "miscalibrated")
 
     def _comparison(self, series: SeriesName, watch: str, is_for_classes: bool) -> AgainstPast:
         evidence, standards, past, lead = (

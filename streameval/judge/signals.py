@@ -77,6 +77,8 @@ class Signal(NamedTuple):
     """A habit is sharp only if one hour differs from the last by this effect."""
     is_of_boxes: bool = False
     """Whether its tallies have `BOX_ERRORS`."""
+    has_wobble: bool = False
+    """Whether its z allows already for the wander of healthy hours."""
 
 
 def read(signals: Sequence[Signal], now: Array, before: Array) -> Readings:
@@ -357,8 +359,8 @@ POOLED_ROC_AUC = ROC_AUC._replace(is_rough=True)
 AVERAGE_PRECISION = Signal("average_precision", _average_precision, 0.4, _outcome_columns("recall"), is_rough=True)
 MEAN_AVERAGE_PRECISION = AVERAGE_PRECISION._replace(metric="mean_average_precision")
 OF_CLASSES = (RECALL, PRECISION, AVERAGE_PRECISION)
-SCALED_ERROR = Signal("mean_absolute_error", partial(_error, True), 2.0, tally.PAIRS)
-ERROR = Signal("mean_absolute_error", partial(_error, False), 2.0, tally.PAIRS, is_duelled=True, unless=SCALED_ERROR)
+SCALED_ERROR = Signal("mean_absolute_error", partial(_error, True), 2.0, tally.PAIRS, has_wobble=True)
+ERROR = SCALED_ERROR._replace(compare=partial(_error, False), is_duelled=True, unless=SCALED_ERROR)
 DRIFT = Signal("prediction_psi", _drift, 1.0, tally.PREDICTIONS)
 MEAN_PREDICTION = Signal("mean_prediction", _mean_prediction, np.inf, tally.MOMENTS)
 OF_FEATURES = [

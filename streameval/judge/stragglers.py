@@ -29,11 +29,13 @@ class Stragglers:
     baseline_of: Callable[[int, int], Array]
     """The tally that a span is compared with."""
     label_wait: Micros
+    minds_rises: bool = False
+    """The pairs that are still to come tend to be the hard ones, so their lack harms only calibration."""
 
     def z_without(self, readings: Readings, starts: Array, ends: Array) -> Array:
         """The z of as much of each effect as they cannot explain."""
         changes, sways = self._changes_of_volume(starts, ends), np.zeros(starts.shape)
-        for at in zip(*changes.nonzero(), strict=True):
+        for at in zip(*np.nonzero(changes if self.minds_rises else changes < 0), strict=True):
             sways[at] = self._sway(int(starts[at]), int(ends[at]), changes[at])
         z: Array = readings.z * (1 - sways / np.maximum(readings.effect, 1e-12)).clip(0)
         return z

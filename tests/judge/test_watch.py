@@ -12,7 +12,8 @@ from streameval.core.times import TICK
 from streameval.judge.book import QUALITY, Book, Case, subject_of
 from streameval.judge.comparisons import AgainstPast, Evidence
 from streameval.judge.learning import bars_of, learnt_days, note_peaks
-from streameval.judge.past import HORIZONS, TICKS_A_DAY, Past, Usual
+from streameval.judge.like_days import LikeDays
+from streameval.judge.past import HORIZONS, TICKS_A_DAY, DaysOff, Past, Usual
 from streameval.judge.signals import ACCURACY
 from streameval.judge.watch import Watch, follow
 from streameval.stats import tally
@@ -96,6 +97,24 @@ def test_the_baseline_is_the_same_hours_of_like_days():
     of_all_hours = 0.002 * (2 * 276 + 0.01 * 101 * 276)
     assert usual.around(starts, ends)[tally.PAIRS] == pytest.approx([9 + 3 * of_all_hours, 3 + of_all_hours])
     assert usual.within(starts, ends)[tally.PAIRS] == pytest.approx([7 + 2 * of_all_hours, 3 + of_all_hours])
+
+
+def like_days(mistakes):
+    """Each is of a working day with 100,000 pairs."""
+    working = [day for day in range(4, 60) if (day - 4) % 7 < 5]
+    days = {day: wrong(bad, 100_000)[None] for day, bad in zip(working, mistakes, strict=False)}
+    return LikeDays([ACCURACY], Past(1, 0, 0, days=days), [*days], DaysOff())
+
+
+def test_a_longer_span_may_stray_as_far_as_healthy_days_have():
+    ((of_a_tick, of_hours, of_a_day),) = like_days([9500, 10_500] * 10).wander(np.array([1 / TICKS_A_DAY, 1 / 6, 1]))
+    assert of_a_day == pytest.approx(500 / np.sqrt(100_000 * 0.1 * 0.9), rel=0.1)
+    assert 1 < of_a_tick < 1.1 < of_hours < of_a_day
+
+
+def test_one_calm_week_does_not_show_that_days_are_alike():
+    after_a_week, after_two = (like_days(([9990, 10_010] * 7)[:days]).wander(np.ones(1)).item() for days in (7, 14))
+    assert (after_a_week, after_two) == (pytest.approx(0.01 / np.sqrt(0.1 * 0.9 / 100_000), rel=0.1), 1)
 
 
 def judged(mistakes, at_once, **keys):
