@@ -288,7 +288,8 @@ class Judge:
     def findings(self) -> list[Finding]:
         """Each with what else happened at about its start, some of which may have been found after it."""
         if self._findings is None:
-            self._findings = [with_coincidences(case, self._book, self._pasts) for case in self._book.in_order()]
+            first_ticks = {name: past.first_tick for name, past in self._pasts.items()}
+            self._findings = [with_coincidences(case, self._book, first_ticks) for case in self._book.in_order()]
         return self._findings
 
     def faults(self) -> dict[str, list[Span]]:

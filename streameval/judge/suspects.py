@@ -11,7 +11,7 @@ from streameval.core.arrays import Array
 from streameval.core.findings import Finding, Suspect
 from streameval.core.times import TICK
 from streameval.judge.book import Book, Case
-from streameval.judge.past import TICKS_AN_HOUR, Past
+from streameval.judge.past import TICKS_AN_HOUR
 from streameval.judge.signals import Signal, read
 from streameval.stats.box_errors import TYPES
 from streameval.stats.summary import SeriesName
@@ -107,7 +107,7 @@ def looks_at(case: Case, after: int, up_to: int) -> list[int]:
     return [opened + age for age in (*_FIRST_LOOKS, *later) if after < opened + age <= last]
 
 
-def with_coincidences(case: Case, book: Book, pasts: Mapping[SeriesName, Past]) -> Finding:
+def with_coincidences(case: Case, book: Book, first_ticks: Mapping[SeriesName, int]) -> Finding:
     finding = case.finding
     if finding.kind not in ("drop", "slice_drop", "challenger_worse", "past_limit"):
         return finding
@@ -119,7 +119,7 @@ def with_coincidences(case: Case, book: Book, pasts: Mapping[SeriesName, Past]) 
         for one in broken
         if first <= one.start // TICK <= last and (one.end or math.inf) > onset * TICK
     }
-    births = {series.model: past.first_tick for series, past in pasts.items() if not series.slice_by}
+    births = {series.model: tick for series, tick in first_ticks.items() if not series.slice_by}
     eldest = min(births.values(), default=0)
     suspects: list[Suspect] = [{"feature": feature, "signal": signal} for feature, signal in features.items()]
     suspects += [{"model": model} for model, born in sorted(births.items()) if max(first, eldest + 2) <= born <= last]

@@ -21,13 +21,12 @@ from streameval.core.times import DAY, MAX_CLOCK_SKEW, NEVER, Micros, iso, wall_
 from streameval.engine.edits import PAIRING_KEYS, complete_after, task_and_edits
 from streameval.engine.engine import Engine, Setup
 from streameval.engine.state import State
-from streameval.judge.suspects import with_coincidences
 from streameval.ledger.conditions import features_in
 from streameval.ledger.period import OpenRecords, Period
 from streameval.ledger.records import Records, committed
 from streameval.ledger.tables import LABELS, PREDICTIONS, Codec
 from streameval.offline.scratch import scratch_store
-from streameval.offline.stored import stored_book, stored_ledger
+from streameval.offline.stored import stored_faults, stored_findings, stored_ledger
 from streameval.store.store import Store, read_manifest
 from streameval.tasks import AnyTask, make_task
 from streameval.timeline.baseline import Span
@@ -56,13 +55,12 @@ class Past:
 
     @property
     def findings(self) -> list[Finding]:
-        book = stored_book(self.folder)
-        return [with_coincidences(case, book, {}) for case in book.in_order()]
+        return stored_findings(self.folder)
 
     @property
     def faults(self) -> dict[str, list[Span]]:
         """What each model's baseline leaves out."""
-        return stored_book(self.folder).faults()
+        return stored_faults(self.folder)
 
     def records_of(self, period: Period) -> OpenRecords:
         """With the pairs that the config gives. If those are not the stored ones, the period's are made again."""

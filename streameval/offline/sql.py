@@ -13,7 +13,7 @@ from streameval.core.findings import Finding
 from streameval.ledger.records import Records, committed
 from streameval.ledger.sql import answer
 from streameval.ledger.tables import TIME, Codec
-from streameval.offline.stored import stored_book, stored_folder
+from streameval.offline.stored import stored_findings, stored_folder
 from streameval.store.store import Store, read_manifest
 from streameval.tasks import make_task
 
@@ -34,7 +34,7 @@ def ask(
     store = Store(folder, shared_folder(config, manifest.shared if manifest else None))
     codec = Codec(make_task(monitor).layouts, monitor.slices, monitor.has_weights)
     records = Records(store, codec, committed(partial(read_manifest, folder)))
-    return answer(query, records, lambda: findings_table(case.finding for case in stored_book(folder).cases), as_text)
+    return answer(query, records, lambda: findings_table(stored_findings(folder)), as_text)
 
 
 def findings_table(findings: Iterable[Finding]) -> pa.Table:

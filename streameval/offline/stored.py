@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import Failure, StateError
+from streameval.core.findings import Finding
 from streameval.judge.book import Book
+from streameval.judge.suspects import with_coincidences
+from streameval.stats.summary import SeriesName
 from streameval.store.directory import monitor_folder, require_known_format
 from streameval.store.files import load
 from streameval.store.formats import File, Judge, Manifest
 from streameval.store.store import Store, read_manifest
+from streameval.timeline.baseline import Span
 
 
 class Stored(NamedTuple):
@@ -40,15 +44,26 @@ def stored_ledger(state_dir: str, monitor: MonitorConfig) -> Stored:
     return Stored(folder, manifest)
 
 
-def stored_book(folder: Path) -> Book:
-    """The judge's findings, as of the last commit."""
+def stored_findings(folder: Path) -> list[Finding]:
+    judge = _stored_judge(folder)
+    book, first_ticks = Book.restored(judge), {SeriesName(*one.series): one.first_tick for one in judge.watched}
+    return [with_coincidences(case, book, first_ticks) for case in book.in_order()]
+
+
+def stored_faults(folder: Path) -> dict[str, list[Span]]:
+    return Book.restored(_stored_judge(folder)).faults()
+
+
+def _stored_judge(folder: Path) -> Judge:
+    """As of the last commit."""
     while file := _judge_file(folder):
         try:
-            return Book.restored(load(Store(folder).folder("attachments"), file, Judge))
+            judge: Judge = load(Store(folder).folder("attachments"), file, Judge)
+            return judge
         except StateError:
             if file == _judge_file(folder):  # or else a checkpoint has just replaced it
                 raise
-    return Book([])
+    return Judge()
 
 
 def _judge_file(folder: Path) -> File | None:

@@ -5,7 +5,6 @@ import pytest
 from streameval.core.findings import Finding
 from streameval.core.times import TICK
 from streameval.judge.book import Book, Case, Subject
-from streameval.judge.past import Past
 from streameval.judge.signals import ACCURACY
 from streameval.judge.suspects import Blame, Sides, blame, with_coincidences
 from streameval.stats.summary import SeriesName
@@ -42,6 +41,6 @@ def test_only_what_happened_near_the_start_is_a_coincidence():
 
     ticks = {"early": 427, "first": 428, "last": 506, "late": 507}
     book = Book([case("feature_broken", tick, name) for name, tick in reversed(ticks.items())])
-    pasts = {SeriesName(name): Past(24, tick, tick) for name, tick in (ticks | {"v1": 0}).items()}
-    suspects = with_coincidences(case("drop", 500), book, pasts).suspects
+    first_ticks = {SeriesName(name): tick for name, tick in (ticks | {"v1": 0}).items()}
+    suspects = with_coincidences(case("drop", 500), book, first_ticks).suspects
     assert [one.get("feature") or one["model"] for one in suspects] == ["first", "last", "first", "last"]

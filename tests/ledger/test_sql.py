@@ -16,6 +16,7 @@ from streameval.core.errors import Failure
 from streameval.offline.sql import ask
 from streameval.store.directory import monitor_folder
 from streameval.store.store import DiskStore
+from tests.judge.test_findings import play
 from tests.ledger.test_edits import KEYS, fed, hour_of
 from tests.support.engine import T0, Driven
 from tests.support.oracles import ORACLES
@@ -101,6 +102,14 @@ def test_findings_are_those_of_the_judge(tmp_path):
     expected = [{"severity": one.severity, "summary": one.summary} for one in monitor.driven.findings]
     assert expected
     assert sorted(monitor.rows("SELECT severity, summary FROM findings"), key=str) == sorted(expected, key=str)
+
+
+def test_a_stored_drop_has_the_suspects_that_the_daemon_shows(tmp_path):
+    monitor = Monitor(tmp_path, judges=True, features=["x", "y"])
+    play(monitor.driven, range(6), x=lambda n: n, y=lambda n: n)
+    play(monitor.driven, [6], lambda n: n % 10 < 6, y=lambda n: n, model=lambda n: "v2" if n < 2 else "default")
+    (row,) = monitor.rows("SELECT suspects FROM findings WHERE kind = 'drop'")
+    assert json.loads(row["suspects"]) == [{"feature": "x", "signal": "missing"}, {"model": "v2"}]
 
 
 def test_an_answer_outlives_the_files_that_it_began_with(busy):
