@@ -14,8 +14,8 @@ _LASTING_SHARE = 0.25
 """Of the variance by which days differ beyond chance. A healthy stream wanders, so this much never averages out."""
 _SHARE_OF_SWINGS, _MOST_FROM_SWINGS = 0.3, 5.0
 _WEEKLY_SWING = 1.2
-_ASSUMED_WANDER, _DAYS_TO_KNOW_IT = 0.01, 14
-"""Of a day's figures. The first week may have been calm by chance, so this is assumed, and fades over the second."""
+_ASSUMED_WANDER, _DAYS_TO_KNOW_IT = 0.01, 12
+"""Of a day's figures. The first week may have been calm by chance, so this is assumed, and fades as days are learnt."""
 _WANDER_LASTS = 2 / 3
 """In days. Within a whole day, some of it has averaged out."""
 

@@ -113,8 +113,8 @@ def test_a_longer_span_may_stray_as_far_as_healthy_days_have():
 
 
 def test_one_calm_week_does_not_show_that_days_are_alike():
-    after_a_week, after_two = (like_days(([9990, 10_010] * 7)[:days]).wander(np.ones(1)).item() for days in (7, 14))
-    assert (after_a_week, after_two) == (pytest.approx(0.01 / np.sqrt(0.1 * 0.9 / 100_000), rel=0.1), 1)
+    after_a_week, later = (like_days(([9990, 10_010] * 7)[:days]).wander(np.ones(1)).item() for days in (6, 12))
+    assert (after_a_week, later) == (pytest.approx(0.01 / np.sqrt(0.1 * 0.9 / 100_000), rel=0.1), 1)
 
 
 def judged(mistakes, at_once, **keys):
