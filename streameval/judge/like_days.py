@@ -23,7 +23,9 @@ _WANDER_LASTS = 2 / 3
 class LikeDays:
     def __init__(self, signals: Sequence[Signal], past: Past, learnt: list[int], days_off: DaysOff) -> None:
         self._signals, self._days, self._days_off = signals, np.array(learnt), days_off
-        self._tallies = np.stack([past.days[day].sum(axis=0) for day in learnt])
+        self._parts = np.stack([past.days[day] for day in learnt])
+        """Hour by hour, if the past has that. Away from UTC, a day is partly off."""
+        self._pairs = self._parts[..., tally.PAIRS].sum(axis=1)
         self._is_off = self._are_off(learnt)
 
     def compare(self, now: Array, firsts: Array, pairs: Array, baseline: Array | None = None) -> Readings:
@@ -33,22 +35,22 @@ class LikeDays:
         """
         today = int(firsts.min()) + len(pairs) - 1
         is_earlier, days = self._days < firsts[:, None], np.arange(firsts.min(), today + 1)
-        of_kind_now = ((days >= firsts[:, None]) * pairs) @ (self._are_off(days.tolist())[:, None] == self._is_off)
-        of_kind_before = (is_earlier * self._tallies[:, tally.PAIRS]) @ (self._is_off[:, None] == self._is_off)
-        weights = is_earlier * of_kind_now.clip(0) / np.where(of_kind_before > 0, of_kind_before, np.inf)
-        weights = np.where(weights.any(axis=1, keepdims=True), weights, is_earlier)
-        # Unequal weights are worth fewer days than they cover.
-        weights *= (weights.sum(axis=1) / np.maximum((weights**2).sum(axis=1), 1e-12))[:, None]
-        readings = read(self._signals, now, weights @ self._tallies if baseline is None else baseline)
+        of_kind_now = np.tensordot(
+            (days >= firsts[:, None]) * pairs, self._are_off(days.tolist())[:, None] == self._is_off, 1
+        )
+        of_kind_before = np.tensordot(is_earlier * self._pairs, self._is_off[:, None] == self._is_off, 1)
+        weights = is_earlier[..., None] * of_kind_now.clip(0) / np.where(of_kind_before > 0, of_kind_before, np.inf)
+        weights = _as_worth(np.where(weights.any(axis=1, keepdims=True), weights, is_earlier[..., None]))
+        readings = read(self._signals, now, np.tensordot(weights, self._parts) if baseline is None else baseline)
         lengths = today + 1 - firsts
-        chance = 1 / lengths + 1 / np.maximum(weights.sum(axis=1), 1)
+        chance = 1 / lengths + 1 / np.maximum(weights.sum(axis=1).mean(axis=1), 1)
         excess = np.stack([self._excess(own) for own in is_earlier], axis=1)
         growth = self.growth(now[:, tally.PAIRS] / lengths)
         return readings._replace(z=readings.z / np.sqrt(growth * _variance(chance, excess) / chance))
 
     def growth(self, pairs_a_day: Array) -> Array:
         """How many times as busy as a usual day, beyond the week's own swing. The wander stands out that much more."""
-        growth: Array = (pairs_a_day / (_WEEKLY_SWING * np.median(self._tallies[:, tally.PAIRS]))).clip(1)
+        growth: Array = (pairs_a_day / (_WEEKLY_SWING * np.median(self._pairs))).clip(1)
         return growth
 
     def wander(self, days: Array) -> Array:
@@ -71,8 +73,11 @@ class LikeDays:
     @cached_property
     def _of_each_day(self) -> Readings:
         """Against the other days of its kind. The last signal is the mean prediction."""
-        are_alike = (self._is_off[:, None] == self._is_off) & ~np.eye(len(self._days), dtype=bool)
-        return read([*self._signals, MEAN_PREDICTION], self._tallies, are_alike @ self._tallies)
+        are_alike = (self._is_off[:, None] == self._is_off) & ~np.eye(len(self._days), dtype=bool)[..., None]
+        others = are_alike.sum(axis=1, keepdims=True)
+        own = (self._parts * (others > 0).transpose(0, 2, 1)).sum(axis=1)
+        before = np.tensordot(_as_worth(are_alike / np.maximum(others, 1)), self._parts)
+        return read([*self._signals, MEAN_PREDICTION], own, before)
 
     def _excess(self, is_counted: Array) -> Array:
         """For each signal, how many times the variance of chance those days have beyond it, less the doubt of that.
@@ -90,7 +95,14 @@ class LikeDays:
         return excess
 
     def _are_off(self, days: list[int]) -> Array:
-        return np.array([self._days_off.parts_of(day, 1)[0] for day in days], bool)
+        return np.array([self._days_off.parts_of(day, self._parts.shape[1]) for day in days], bool)
+
+
+def _as_worth(weights: Array) -> Array:
+    """Unequal weights are worth fewer days than they cover. The last axes are the days and their parts."""
+    covered, squares = ((weights**power).sum(axis=(1, 2), keepdims=True) for power in (1, 2))
+    scaled: Array = weights * covered / np.maximum(squares, 1e-12)
+    return scaled
 
 
 def _beyond_chance(z: Array) -> Array:
