@@ -10,7 +10,6 @@ from harness.daemon import Served, write_config
 from harness.kafka import HOW_TO_GET_JAVA, Broker, MockCluster, has_java
 from harness.programs import unavailable
 from streameval.cli.tuning import tune_for_batches
-from streameval.decode import rejections
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -25,10 +24,9 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def _logging_as_in_a_new_process():
-    """An executor's code and `check` quieten the log, and some tests run them in this process."""
+    """An executor's code quietens the log, and some tests run it in this process."""
     yield
     logging.getLogger("streameval").setLevel(logging.NOTSET)
-    rejections.log.disabled = False
 
 
 @pytest.fixture(scope="session")

@@ -174,7 +174,6 @@ def test_records_that_are_far_apart_are_summed_together(broker, tmp_path, monkey
         broker.send(monitor[stream], [{"id": n} | fields for n in range(1000)], times)
     rows, part_of = [], Part.of
     monkeypatch.setattr(Part, "of", lambda files, summary: rows.append(len(summary)) or part_of(files, summary))
-    monkeypatch.setattr(in_process.rejections.log, "disabled", True)  # so that it is restored
     loaded = load_files(write_config(tmp_path, broker, [monitor]))
     in_process.run_check(loaded, loaded.config.monitors, False, Console())
     assert 0 < sum(rows) < 20
