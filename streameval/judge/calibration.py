@@ -45,5 +45,5 @@ def _bias(contrast: Contrast) -> Readings:
     return Readings(means[1], means[0], effect, np.where(np.minimum(*sizes) >= LEAST_FOR_A_MEAN, z, np.nan))
 
 
-CALIBRATION_ERROR = Signal("calibration_error", _calibration, np.inf, tally.BIN_SIZES)
-BIAS = Signal("mean_error", _bias, np.inf, tally.PAIRS)
+CALIBRATION_ERROR = Signal("calibration_error", _calibration, np.inf, tally.BIN_SIZES, scale=None)
+BIAS = Signal("mean_error", _bias, np.inf, tally.PAIRS, scale=None)

@@ -13,7 +13,7 @@ _AGREEMENT_SCALE = 3
 
 
 def corrected_signal(metric: str, scale: tuple[float, float]) -> Signal:
-    return Signal(metric, partial(_corrected, scale), 0.25, tally.MERITS)
+    return Signal(metric, partial(_corrected, scale), 0.25, tally.MERITS, scale=scale)
 
 
 def _corrected(scale: tuple[float, float], contrast: Contrast) -> Readings:
@@ -34,4 +34,4 @@ def _agreement(contrast: Contrast) -> Readings:
     return readings._replace(effect=_AGREEMENT_SCALE * readings.effect)
 
 
-AGREEMENT = Signal("source_agreement", _agreement, 0.25 * _AGREEMENT_SCALE, ACCURACY.columns)
+AGREEMENT = Signal("source_agreement", _agreement, 0.25 * _AGREEMENT_SCALE, ACCURACY.columns, scale=None)

@@ -155,13 +155,13 @@ class ModelJudge:
         return watch
 
     def _stragglers(self, watch: Watch) -> Stragglers | None:
-        comparison, wait = watch.comparison, self._standards.config.label_wait.micros
+        comparison, wait, signals = watch.comparison, self._standards.config.label_wait.micros, self._standards.signals
         if isinstance(comparison, AgainstRival):
-            return Stragglers(comparison.stretch, comparison.theirs.between, wait)
+            return Stragglers(comparison.stretch, comparison.theirs.between, wait, signals)
         whole = self._comparison(self._model, QUALITY, False)
         if not whole.usual:
             return None
-        return Stragglers(whole.stretch, whole.usual.of_span, wait, minds_rises=watch.kind == "miscalibrated")
+        return Stragglers(whole.stretch, whole.usual.of_span, wait, signals, minds_rises=watch.kind == "miscalibrated")
 
     def _comparison(self, series: SeriesName, watch: str, is_for_classes: bool) -> AgainstPast:
         evidence, standards, past, lead = (

@@ -79,6 +79,8 @@ class Signal(NamedTuple):
     """Whether its tallies have `BOX_ERRORS`."""
     has_wobble: bool = False
     """Whether its z allows already for the wander of healthy hours."""
+    scale: tuple[float, float] | None = (0, 1)
+    """The figure's worst and best value. Without them, its effect is measured against what is usual."""
 
 
 def read(signals: Sequence[Signal], now: Array, before: Array) -> Readings:
@@ -342,16 +344,15 @@ def of_boxes(*signals: Signal) -> tuple[Signal, ...]:
 
 def mean_signal(metric: str, slot: int, scale: tuple[float, float] = (0, 1)) -> Signal:
     """For a mean that a task tallies with `add_mean`. Its effect is a share of the scale."""
-    return Signal(
-        metric, partial(_mean, tally.mean_columns(slot), scale), 0.25, tally.mean_columns(slot), is_duelled=slot == 0
-    )
+    columns = tally.mean_columns(slot)
+    return Signal(metric, partial(_mean, columns, scale), 0.25, columns, is_duelled=slot == 0, scale=scale)
 
 
 BINARY_PRECISION = _share_signal("precision", _backed, 0.3)
 BINARY_F1 = _share_signal("f1", _backed, 0.3)
 PRECISION = _share_signal("precision", _share, 0.3)
 RECALL = _share_signal("recall", _share, 0.4)
-FALSE_POSITIVE_RATE = _share_signal("false_positive_rate", _share, 0.25)
+FALSE_POSITIVE_RATE = _share_signal("false_positive_rate", _share, 0.25)._replace(scale=(1, 0))
 ACCURACY = _share_signal("accuracy", _share, 0.25)
 F1 = _share_signal("f1", _share, 0.3)
 ROC_AUC = Signal("roc_auc", _roc_auc, 0.25, tally.POSITIVES)
@@ -359,7 +360,7 @@ POOLED_ROC_AUC = ROC_AUC._replace(is_rough=True)
 AVERAGE_PRECISION = Signal("average_precision", _average_precision, 0.4, _outcome_columns("recall"), is_rough=True)
 MEAN_AVERAGE_PRECISION = AVERAGE_PRECISION._replace(metric="mean_average_precision")
 OF_CLASSES = (RECALL, PRECISION, AVERAGE_PRECISION)
-SCALED_ERROR = Signal("mean_absolute_error", partial(_error, True), 2.0, tally.PAIRS, has_wobble=True)
+SCALED_ERROR = Signal("mean_absolute_error", partial(_error, True), 2.0, tally.PAIRS, has_wobble=True, scale=None)
 ERROR = SCALED_ERROR._replace(compare=partial(_error, False), is_duelled=True, unless=SCALED_ERROR)
 DRIFT = Signal("prediction_psi", _drift, 1.0, tally.PREDICTIONS)
 MEAN_PREDICTION = Signal("mean_prediction", _mean_prediction, np.inf, tally.MOMENTS)

@@ -5,7 +5,7 @@ come are mostly of those outcomes. When its traffic rises, they are scarce for a
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,55 +14,66 @@ import numpy as np
 from streameval.core.arrays import Array
 from streameval.core.times import DAY, Micros
 from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR, Stretch
-from streameval.judge.signals import Readings
+from streameval.judge.signals import FALSE_POSITIVE_RATE, Readings, Signal
 from streameval.stats import tally
 
 _CHANGE, _Z_OF_A_CHANGE = 1.5, 3.0
 _MOST_DAYS_LATE = 7
+_TIMES_THE_USUAL_ERROR = 10
+"""What a straggler may have, where a figure has no worst value."""
+_FOR_CHANCE = 2
 
 
 @dataclass
 class Stragglers:
-    """Of a whole binary model. A fault of its own changes neither the volume, nor the share of positive labels."""
+    """Of a whole model. A fault of its own changes neither the volume, nor the share of positive labels."""
 
     stretch: Stretch
     baseline_of: Callable[[int, int], Array]
     """The tally that a span is compared with."""
     label_wait: Micros
+    signals_of_model: Sequence[Signal]
     minds_rises: bool = False
     """The pairs that are still to come tend to be the hard ones, so their lack harms only calibration."""
 
-    def z_without(self, readings: Readings, starts: Array, ends: Array) -> Array:
+    def z_without(self, signals: Sequence[Signal], readings: Readings, starts: Array, ends: Array) -> Array:
         """The z of as much of each effect as they cannot explain."""
-        changes, sways = self._changes_of_volume(starts, ends), np.zeros(starts.shape)
+        changes, earlier = self._changes_of_volume(starts, ends)
+        sways = np.zeros(readings.z.shape)
         for at in zip(*np.nonzero(changes if self.minds_rises else changes < 0), strict=True):
-            sways[at] = self._sway(int(starts[at]), int(ends[at]), changes[at])
-        z: Array = readings.z * (1 - sways / np.maximum(readings.effect, 1e-12)).clip(0)
+            start, end = int(starts[at]), int(ends[at])
+            now, before = self.stretch.between(start, end), self.baseline_of(start, end)
+            if not (before[tally.PREDICTIONS] and now[tally.PAIRS] > 0):
+                continue
+            labelled = before[tally.PAIRS] / before[tally.PREDICTIONS]
+            surplus = max(-changes[at] * (now[tally.PAIRS] - labelled * now[tally.PREDICTIONS]), 0)
+            shares = surplus / now[tally.PAIRS], abs(labelled * earlier[at] / now[tally.PAIRS] - 1)
+            sways[:, *at] = [_sway(*own, *shares) for own in zip(signals, readings.before[:, *at], strict=True)]
+            if any(one.metric == FALSE_POSITIVE_RATE.metric for one in self.signals_of_model):
+                sways[:, *at] = np.fmax(sways[:, *at], _sway_by_outcome(now, before, surplus))
+        z: Array = readings.z * (1 - np.nan_to_num(sways) / np.maximum(readings.effect, 1e-12)).clip(0)
         return z
 
-    def _sway(self, start: int, end: int, change: int) -> float:
-        """The pairs that may be stragglers, as a share of the rarer outcome. No rate can have moved by more."""
-        now, before = self.stretch.between(start, end), self.baseline_of(start, end)
-        outcomes, usual = _outcomes(now), _outcomes(before)
-        if not (usual.all() and before[tally.PREDICTIONS]):
-            return 0.0
-        surplus = now[tally.PAIRS] - now[tally.PREDICTIONS] * before[tally.PAIRS] / before[tally.PREDICTIONS]
-        expected = usual * outcomes.sum() / usual.sum()
-        if (shift := abs(outcomes[0] - expected[0])) < _Z_OF_A_CHANGE * math.sqrt(max(min(expected), 0)):
-            return 0.0
-        stragglers = min(max(-change * surplus, 0), shift)
-        return float(stragglers / max(min(*outcomes, *expected), 1))
+    def _changes_of_volume(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """The sign of each, and the predictions that its span would have had without it.
 
-    def _changes_of_volume(self, starts: Array, ends: Array) -> Array:
-        """The sign of each, from the same hours of the days whose labels may still have come in the span."""
-        last_days, changes = np.maximum(starts, ends - TICKS_A_DAY), np.zeros(starts.shape, int)
-        now, lengths = self.stretch.totals(last_days, ends)[tally.PREDICTIONS], np.ceil((ends - starts) / TICKS_A_DAY)
+        Both are from the same hours of the days whose labels may still have come in the span. A change may be as
+        recent as a span's last hours, but a thin stream shows it only in a whole day.
+        """
+        changes, earlier = np.zeros(starts.shape, int), np.zeros(starts.shape)
         for days in range(math.ceil(min(self.label_wait / DAY, _MOST_DAYS_LATE))):
-            first, stop = np.interp(np.stack((last_days, ends)) - TICKS_A_DAY * (lengths + days), *self._made_by_hour)
-            low, high = np.minimum(now, stop - first), np.maximum(now, stop - first)
-            is_changed = (high > _CHANGE * low) & ((high - low) ** 2 > _Z_OF_A_CHANGE**2 * (high + low))
-            changes = np.where(is_changed & (changes == 0), np.sign(now - (stop - first)), changes)
-        return changes
+            back = TICKS_A_DAY * (np.ceil((ends - starts) / TICKS_A_DAY) + days)
+            for firsts in (np.maximum(starts, ends - length) for length in (TICKS_A_DAY, 2 * TICKS_AN_HOUR)):
+                now, then = self.stretch.totals(firsts, ends)[tally.PREDICTIONS], self._made(firsts - back, ends - back)
+                low, high = np.minimum(now, then), np.maximum(now, then)
+                is_changed = (high > _CHANGE * low) & ((high - low) ** 2 > _Z_OF_A_CHANGE**2 * (high + low))
+                earlier = np.where(is_changed & (changes == 0), self._made(starts - back, ends - back), earlier)
+                changes = np.where(is_changed & (changes == 0), np.sign(now - then), changes)
+        return changes, earlier
+
+    def _made(self, starts: Array, ends: Array) -> Array:
+        made: Array = np.interp(ends, *self._made_by_hour) - np.interp(starts, *self._made_by_hour)
+        return made
 
     @cached_property
     def _made_by_hour(self) -> tuple[Array, Array]:
@@ -76,6 +87,28 @@ class Stragglers:
         return days[0] * TICKS_A_DAY + TICKS_AN_HOUR * np.arange(len(made)), made
 
 
+def _sway(signal: Signal, before: float, surplus: float, missing: float) -> float:
+    """At worst every straggler is a mistake. But mistakes come no faster than they did before the traffic fell.
+
+    `surplus` and `missing` are shares of the span's pairs: the stragglers, and what the earlier traffic would add.
+    """
+    if signal.scale is None:
+        return min(_TIMES_THE_USUAL_ERROR * surplus, _FOR_CHANCE * missing)
+    worst, best = signal.scale
+    return min(surplus, _FOR_CHANCE * missing * (best - before) / (best - worst))
+
+
+def _sway_by_outcome(now: Array, before: Array, surplus: float) -> float:
+    """A few stragglers can be most of a binary model's rarer outcome. No rate has moved by more than that share."""
+    outcomes, usual = _outcomes(now), _outcomes(before)
+    if not usual.all():
+        return 0.0
+    expected = usual * outcomes.sum() / usual.sum()
+    if (shift := abs(outcomes[0] - expected[0])) < _Z_OF_A_CHANGE * math.sqrt(max(min(expected), 0)):
+        return 0.0
+    return float(min(surplus, shift) / max(min(*outcomes, *expected), 1))
+
+
 def _outcomes(total: Array) -> Array:
-    """The positives and the negatives. Only a binary model has both."""
+    """The positives and the negatives."""
     return np.array([total[tally.SHARES[name] :][:2].sum() for name in ("recall", "false_positive_rate")])

@@ -87,7 +87,12 @@ class Watch:
         if not case and (has_gap := is_over.any(axis=0)).any():
             own = Spans(*(np.broadcast_to(one, has_gap.shape)[has_gap][None] for one in spans))
             of_those = Readings(*(one[:, None, has_gap] for one in readings)), bars[:, None, has_gap]
-            is_over[:, has_gap] &= ~self._is_excused(own, *of_those)[:, 0]
+            is_over[:, has_gap] &= ~self.comparison.is_excused(own, *of_those)[:, 0]
+            if self.stragglers:
+                z = readings.z.copy()
+                z[:, has_gap] = self.stragglers.z_without(self.comparison.signals, of_those[0], *own[:2])[:, 0]
+                is_over &= z > bars
+                self._looked = spans, readings._replace(z=z)  # what they explain is no habit, and must not be learnt
         may_open = np.broadcast_to(self.may_open & self.has_labels, self.ends.shape)[done:]
         changes = self._is_mended(case, readings, is_over, spans) if case else is_over.any(axis=(0, 1)) & may_open
         if (changes := changes & (spans.starts[0] < spans.ticks)).any():
@@ -106,12 +111,6 @@ class Watch:
             self.judged.append((spans.starts[:, :count], readings.z[..., :count]))
             if (case := book.open_case(self.subject)) and case.lead == self.lead:
                 self._stating(book).refresh(case, spans.ticks[:count])
-
-    def _is_excused(self, spans: Spans, readings: Readings, bars: Array) -> Array:
-        is_excused = self.comparison.is_excused(spans, readings, bars)
-        if self.stragglers:
-            is_excused |= self.stragglers.z_without(readings, spans.starts, spans.ends) < bars
-        return is_excused
 
     def _since(self, book: Book) -> Array:
         closed_at = book.closed_at(self.subject)
@@ -190,7 +189,8 @@ class Watch:
         sureness = readings.z * ((readings.z > self.bar_of_days) & (readings.effect > self.least[:, None]))
         starts = firsts * TICKS_A_DAY
         if self.stragglers and sureness.any():
-            sureness *= self.stragglers.z_without(readings, starts, np.full_like(starts, end)) > self.bar_of_days
+            z = self.stragglers.z_without(comparison.signals, readings, starts, np.full_like(starts, end))
+            sureness *= z > self.bar_of_days
         if not sureness.any():
             return None
         return Change(end, partial(self._stating(book).case, readings, sureness, starts, end))

@@ -1,12 +1,13 @@
 """A healthy model draws no finding when its traffic changes, and a fault at such a time is still found."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
-from harness.habits import DAY, Traffic, healthy, with_fault
+from harness.habits import DAY, HOUR, Traffic, healthy, with_fault
+from harness.regimes import Columns, Regime, time_of
 from harness.trials import Trial
 from streameval.judge.like_days import LikeDays
 from streameval.judge.past import DaysOff, Past
@@ -77,3 +78,25 @@ def test_the_late_labels_of_earlier_traffic_are_no_drop(change, shares):
 def test_a_fault_that_comes_with_a_change_of_volume_is_found_within_the_hour(kind, shares):
     findings = found(with_fault(with_volume(traffic_of(kind), shares), "dead", 17.5), 18)
     assert [0 < day_of(one.start) - 17.5 < 1 / 24 for one in findings if one.kind == "drop"] == [True]
+
+
+def slow_mistakes(task, share_after, draw):
+    """One prediction in ten is a mistake until the change, and those are labelled hours after the others."""
+    is_wrong = draw.rng.random(len(draw.time)) < np.where(draw.is_changed, share_after, 0.1)
+    label = draw.rng.integers(2, size=len(is_wrong))
+    predictions, labels = {
+        "binary": ({"score": np.where(label ^ is_wrong, 0.9, 0.1)}, label),
+        "multiclass": ({"prediction": label + is_wrong}, label),
+        "regression": ({"value": 20 + draw.rng.normal(0, np.where(is_wrong, 9, 1))}, 20 + label / 9),
+        "rating": ({}, 1 - is_wrong),
+    }[task]
+    return Columns(predictions, {"label": labels}, draw.rng.exponential(np.where(is_wrong, 4 * HOUR, 60)))
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression", "rating"])
+def test_mistakes_that_are_labelled_late_page_after_a_fall_in_traffic_only_if_they_are_more(task):
+    def pages(share_after):
+        regime = Regime(partial(slow_mistakes, task, share_after), 8000, None, 2.3, 3, growth=0.05, keys={"task": task})
+        return [one.start > time_of(2.3) for one in regime.backtest(0).snapshot.findings if one.kind == "drop"]
+
+    assert (pages(0.1), pages(0.9)) == ([], [True])
