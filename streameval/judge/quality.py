@@ -157,7 +157,7 @@ class ModelJudge:
     def _stragglers(self, watch: Watch) -> Stragglers | None:
         comparison, wait, signals = watch.comparison, self._standards.config.label_wait.micros, self._standards.signals
         if isinstance(comparison, AgainstRival):
-            return Stragglers(comparison.stretch, comparison.theirs.between, wait, signals)
+            return Stragglers(comparison.stretch, comparison.theirs.between, wait, signals, has_rival=True)
         whole = self._comparison(self._model, QUALITY, False)
         if not whole.usual:
             return None

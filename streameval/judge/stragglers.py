@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,18 @@ from streameval.judge.signals import FALSE_POSITIVE_RATE, Readings, Signal
 from streameval.stats import tally
 
 _CHANGE, _Z_OF_A_CHANGE = 1.5, 3.0
-_MOST_DAYS_LATE = 7
+_MOST_DAYS_LATE, _LAST_HOURS = 7, 2 * TICKS_AN_HOUR
 _TIMES_THE_USUAL_ERROR = 10
 """What a straggler may have, where a figure has no worst value."""
 _FOR_CHANCE = 2
+_LEAST_SHARE = 0.02
+"""Of the pairs. Any weekend leaves so many stragglers."""
+
+
+class _Change(NamedTuple):
+    sign: int
+    earlier: float | None
+    """The predictions that a span would have had without it. A model in its first day has no such figure."""
 
 
 @dataclass
@@ -35,40 +44,50 @@ class Stragglers:
     signals_of_model: Sequence[Signal]
     minds_rises: bool = False
     """The pairs that are still to come tend to be the hard ones, so their lack harms only calibration."""
+    has_rival: bool = False
+    """Whether the baseline is a model that serves meanwhile. It then shows that a new one has been rolled back."""
 
     def z_without(self, signals: Sequence[Signal], readings: Readings, starts: Array, ends: Array) -> Array:
         """The z of as much of each effect as they cannot explain."""
         changes, earlier = self._changes_of_volume(starts, ends)
-        sways = np.zeros(readings.z.shape)
+        is_new = self.has_rival & (self.stretch.past.first_tick > starts - TICKS_A_DAY)
+        changes, sways = np.where(is_new, -1, changes), np.zeros(readings.z.shape)
         for at in zip(*np.nonzero(changes if self.minds_rises else changes < 0), strict=True):
-            start, end = int(starts[at]), int(ends[at])
-            now, before = self.stretch.between(start, end), self.baseline_of(start, end)
-            if not (before[tally.PREDICTIONS] and now[tally.PAIRS] > 0):
-                continue
-            labelled = before[tally.PAIRS] / before[tally.PREDICTIONS]
-            surplus = max(-changes[at] * (now[tally.PAIRS] - labelled * now[tally.PREDICTIONS]), 0)
-            shares = surplus / now[tally.PAIRS], abs(labelled * earlier[at] / now[tally.PAIRS] - 1)
-            sways[:, *at] = [_sway(*own, *shares) for own in zip(signals, readings.before[:, *at], strict=True)]
-            if any(one.metric == FALSE_POSITIVE_RATE.metric for one in self.signals_of_model):
-                sways[:, *at] = np.fmax(sways[:, *at], _sway_by_outcome(now, before, surplus))
-        z: Array = readings.z * (1 - np.nan_to_num(sways) / np.maximum(readings.effect, 1e-12)).clip(0)
+            span = int(starts[at]), int(ends[at])
+            now, before = self.stretch.between(*span), self.baseline_of(*span)
+            if before[tally.PREDICTIONS] and now[tally.PAIRS] > 0:
+                change = _Change(changes[at], None if is_new[at] else earlier[at])
+                sways[:, *at] = self._sways(signals, readings.before[:, *at], now, before, change)
+        z: Array = readings.z * (1 - sways / np.maximum(readings.effect, 1e-12)).clip(0)
         return z
 
-    def _changes_of_volume(self, starts: Array, ends: Array) -> tuple[Array, Array]:
-        """The sign of each, and the predictions that its span would have had without it.
+    def _sways(self, signals: Sequence[Signal], usual: Array, now: Array, before: Array, change: _Change) -> Array:
+        """For each signal, the largest effect that they can have on one span."""
+        labelled, pairs = before[tally.PAIRS] / before[tally.PREDICTIONS], now[tally.PAIRS]
+        expected = labelled * now[tally.PREDICTIONS]
+        surplus = max(-change.sign * (pairs - expected), 0)
+        if change.earlier is None and surplus**2 <= expected:
+            return np.zeros(len(signals))
+        sways = np.array([surplus / pairs * (1 if one.scale else _TIMES_THE_USUAL_ERROR) for one in signals])
+        if change.earlier is not None:  # mistakes come no faster than they did before the traffic fell
+            missing = _FOR_CHANCE * abs(labelled * change.earlier / pairs - 1) * (surplus > _LEAST_SHARE * pairs)
+            sways = np.fmin(sways, missing * np.array([*map(_shortfall, signals, usual)]))
+        if any(one.metric == FALSE_POSITIVE_RATE.metric for one in self.signals_of_model):
+            sways = np.fmax(sways, _sway_by_outcome(now, before, surplus))
+        return sways
 
-        Both are from the same hours of the days whose labels may still have come in the span. A change may be as
-        recent as a span's last hours, but a thin stream shows it only in a whole day.
+    def _changes_of_volume(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """The fields of `_Change`, from the same hours of the days whose labels may still have come in each span.
+
+        A change may be as recent as a span's last hours, but a thin stream shows it only in a whole day.
         """
         changes, earlier = np.zeros(starts.shape, int), np.zeros(starts.shape)
         for days in range(math.ceil(min(self.label_wait / DAY, _MOST_DAYS_LATE))):
             back = TICKS_A_DAY * (np.ceil((ends - starts) / TICKS_A_DAY) + days)
-            for firsts in (np.maximum(starts, ends - length) for length in (TICKS_A_DAY, 2 * TICKS_AN_HOUR)):
+            for firsts in (np.maximum(starts, ends - length) for length in (TICKS_A_DAY, _LAST_HOURS)):
                 now, then = self.stretch.totals(firsts, ends)[tally.PREDICTIONS], self._made(firsts - back, ends - back)
-                low, high = np.minimum(now, then), np.maximum(now, then)
-                is_changed = (high > _CHANGE * low) & ((high - low) ** 2 > _Z_OF_A_CHANGE**2 * (high + low))
-                earlier = np.where(is_changed & (changes == 0), self._made(starts - back, ends - back), earlier)
-                changes = np.where(is_changed & (changes == 0), np.sign(now - then), changes)
+                earlier = np.where(changes, earlier, self._made(starts - back, ends - back))
+                changes = np.where(changes, changes, _change(now, then))
         return changes, earlier
 
     def _made(self, starts: Array, ends: Array) -> Array:
@@ -87,15 +106,19 @@ class Stragglers:
         return days[0] * TICKS_A_DAY + TICKS_AN_HOUR * np.arange(len(made)), made
 
 
-def _sway(signal: Signal, before: float, surplus: float, missing: float) -> float:
-    """At worst every straggler is a mistake. But mistakes come no faster than they did before the traffic fell.
+def _change(now: Array, then: Array) -> Array:
+    """The sign of a large and sure change between two counts, or else 0."""
+    low, high = np.minimum(now, then), np.maximum(now, then)
+    is_changed = (high > _CHANGE * low) & ((high - low) ** 2 > _Z_OF_A_CHANGE**2 * (high + low))
+    return np.where(is_changed, np.sign(now - then), 0)
 
-    `surplus` and `missing` are shares of the span's pairs: the stragglers, and what the earlier traffic would add.
-    """
+
+def _shortfall(signal: Signal, before: float) -> float:
+    """How far the baseline is from perfect, in the unit of the signal's effect."""
     if signal.scale is None:
-        return min(_TIMES_THE_USUAL_ERROR * surplus, _FOR_CHANCE * missing)
+        return 1.0
     worst, best = signal.scale
-    return min(surplus, _FOR_CHANCE * missing * (best - before) / (best - worst))
+    return (best - before) / (best - worst)
 
 
 def _sway_by_outcome(now: Array, before: Array, surplus: float) -> float:
