@@ -157,11 +157,13 @@ class ModelJudge:
     def _stragglers(self, watch: Watch) -> Stragglers | None:
         comparison, wait, signals = watch.comparison, self._standards.config.label_wait.micros, self._standards.signals
         if isinstance(comparison, AgainstRival):
-            return Stragglers(comparison.stretch, comparison.theirs.between, wait, signals, has_rival=True)
+            born = max(one.past.first_tick for one in (comparison.stretch, comparison.theirs))
+            return Stragglers(comparison.stretch, comparison.theirs.between, wait, signals, born)
         whole = self._comparison(self._model, QUALITY, False)
         if not whole.usual:
             return None
-        return Stragglers(whole.stretch, whole.usual.of_span, wait, signals, minds_rises=watch.kind == "miscalibrated")
+        born, minds_rises = whole.stretch.past.first_tick, watch.kind == "miscalibrated"
+        return Stragglers(whole.stretch, whole.usual.of_span, wait, signals, born, minds_rises)
 
     def _comparison(self, series: SeriesName, watch: str, is_for_classes: bool) -> AgainstPast:
         evidence, standards, past, lead = (

@@ -42,18 +42,18 @@ class Stragglers:
     """The tally that a span is compared with."""
     label_wait: Micros
     signals_of_model: Sequence[Signal]
+    born: int
+    """The first tick of the model, or of a younger rival. In the day after it, no earlier day shows a change."""
     minds_rises: bool = False
     """The pairs that are still to come tend to be the hard ones, so their lack harms only calibration."""
-    has_rival: bool = False
-    """Whether the baseline is a model that serves meanwhile. It then shows that a new one has been rolled back."""
 
     def z_without(self, signals: Sequence[Signal], readings: Readings, starts: Array, ends: Array) -> Array:
         """The z of as much of each effect as they cannot explain."""
         changes, earlier = self._changes_of_volume(starts, ends)
-        is_new = self.has_rival & (self.stretch.past.first_tick > starts - TICKS_A_DAY)
+        is_new = (starts < self.born + TICKS_A_DAY) & (not self.minds_rises)
         changes, sways = np.where(is_new, -1, changes), np.zeros(readings.z.shape)
         for at in zip(*np.nonzero(changes if self.minds_rises else changes < 0), strict=True):
-            span = int(starts[at]), int(ends[at])
+            span = int(np.clip(self.born, starts[at], ends[at])), int(ends[at])
             now, before = self.stretch.between(*span), self.baseline_of(*span)
             if before[tally.PREDICTIONS] and now[tally.PAIRS] > 0:
                 change = _Change(changes[at], None if is_new[at] else earlier[at])
@@ -66,7 +66,8 @@ class Stragglers:
         labelled, pairs = before[tally.PAIRS] / before[tally.PREDICTIONS], now[tally.PAIRS]
         expected = labelled * now[tally.PREDICTIONS]
         surplus = max(-change.sign * (pairs - expected), 0)
-        if change.earlier is None and surplus**2 <= expected:
+        is_usual_pause = labelled > _CHANGE  # as between the runs of a batch job
+        if change.earlier is None and (is_usual_pause or surplus**2 <= expected):
             return np.zeros(len(signals))
         sways = np.array([surplus / pairs * (1 if one.scale else _TIMES_THE_USUAL_ERROR) for one in signals])
         if change.earlier is not None:  # mistakes come no faster than they did before the traffic fell

@@ -102,13 +102,14 @@ def test_mistakes_that_are_labelled_late_page_after_a_fall_in_traffic_only_if_th
     assert (pages(0.1), pages(0.9)) == ([], [True])
 
 
-def test_a_model_that_is_rolled_back_on_its_first_day_pages_only_if_it_was_worse():
+@pytest.mark.parametrize("keys", [{}, {"champion": "v2"}])
+def test_a_model_that_is_rolled_back_on_its_first_day_pages_only_if_it_was_worse(keys):
     def tried(share, draw):
         columns = slow_mistakes("multiclass", share, draw)
         return columns._replace(predictions=columns.predictions | {"model": np.where(draw.is_changed, "v2", "v1")})
 
     def paged(share):
-        regime = Regime(partial(tried, share), 8000, None, 2.1, 3, mend_day=2.6, keys={"task": "multiclass"})
-        return {one.model for one in regime.backtest(0).snapshot.findings if one.kind == "drop"}
+        regime = Regime(partial(tried, share), 8000, None, 2.1, 3, mend_day=2.6, keys={"task": "multiclass"} | keys)
+        return {one.model for one in regime.backtest(0).snapshot.findings if one.severity == "critical"}
 
     assert (paged(0.1), paged(0.6)) == (set(), {"v2"})
