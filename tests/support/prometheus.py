@@ -1,6 +1,7 @@
 """A real Prometheus on loopback."""
 
 import json
+import os
 import subprocess
 from urllib.parse import urlencode
 
@@ -11,7 +12,8 @@ HOW_TO_GET_IT = "install Prometheus with promtool (Debian: apt-get install prome
 
 def promtool(*arguments, stdin=None):
     command = [require("promtool", HOW_TO_GET_IT), *map(str, arguments)]
-    return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8")
+    quick = os.environ | {"GOGC": "400", "GOMAXPROCS": "1"}  # a short run would spend a fifth of its time on garbage
+    return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", env=quick)
 
 
 class Prometheus(Process):
