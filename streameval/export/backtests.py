@@ -4,6 +4,8 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
 
 import msgspec
 from prometheus_client.metrics_core import Metric as Family
@@ -12,6 +14,7 @@ from prometheus_client.registry import Collector, CollectorRegistry
 from rich.console import Group, RenderableType
 
 from streameval.core import metrics as m
+from streameval.core.findings import Finding
 from streameval.core.metrics import PREFIX, Sample
 from streameval.core.snapshot import Backtest
 from streameval.core.times import SECOND, TICK, Micros, iso
@@ -22,6 +25,7 @@ from streameval.export.report import backtest_html
 from streameval.export.table import plain, table
 
 _SPREADSHEET_FORMULAS = ("=", "+", "-", "@", "\t", "\r")
+_FIRST_COLUMNS = ("time", "name", "model", "window", "value")
 
 
 def as_tables(backtest: Backtest) -> Iterator[RenderableType]:
@@ -62,16 +66,19 @@ def as_csv(backtest: Backtest) -> bytes:
         for at in points
         for one in at.samples
     ]
-    for finding in map(finding_json, snapshot.findings):
-        rest = {key: value for key, value in finding.items() if key not in ("start", "now", "suspects")}
-        rows.append({"time": finding["start"], "name": "finding", "value": finding["now"], **rest})
+    rows += map(_finding_row, snapshot.findings)
+    blank = _finding_row(Finding(kind="drop", metric="", start=0, summary=""))  # a healthy run has these columns too
     text = io.StringIO()
-    writer = csv.DictWriter(
-        text, list(dict.fromkeys(["time", "name", "model", "window", "value", *(key for row in rows for key in row)]))
-    )
+    writer = csv.DictWriter(text, list(dict.fromkeys(chain(_FIRST_COLUMNS, *rows, blank))))
     writer.writeheader()
     writer.writerows({key: as_text(value) for key, value in row.items()} for row in rows)
     return text.getvalue().encode()
+
+
+def _finding_row(finding: Finding) -> dict[str, Any]:
+    fields = finding_json(finding)
+    rest = {key: value for key, value in fields.items() if key not in ("start", "now", "suspects")}
+    return {"time": fields["start"], "name": "finding", "value": fields["now"], **rest}
 
 
 class _Series(Collector):

@@ -26,3 +26,14 @@ def test_the_formats_of_text_show_them_and_keeps_the_class_as_text():
     (row,) = csv.DictReader(WRITERS["csv"](backtest).decode().splitlines())
     assert (row["class"], row["onset"], row["latest"]) == (f"'{CLASS}", cells[0], "0.375")
     assert f'class="{CLASS}"' in WRITERS["openmetrics"](backtest).decode()
+
+
+def test_a_csv_has_the_same_columns_with_findings_and_without():
+    healthy = Driven().advance(T0 + 900).engine.report()
+    paged = replace(healthy, findings=[Finding(kind="drop", metric="f1", start=T0 * SECOND, summary="x")])
+    without, with_one = (
+        WRITERS["csv"](Backtest(snapshot=snapshot, history=[], start=T0 * SECOND)).splitlines()
+        for snapshot in (healthy, paged)
+    )
+    assert without == with_one[:1]
+    assert b"severity" in without[0]
