@@ -18,7 +18,7 @@ from streameval.judge.comparisons import AgainstPast, AgainstRival, Evidence, Sp
 from streameval.judge.learning import GROSS_BAR, LEAST_BAR, LEAST_DAYS, bars_of, known_peaks, learnt_days, note_peaks
 from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR, DaysOff, Past, Stretch, Usual
 from streameval.judge.shifts import LEAST_SHIFT, LEAST_SHIFT_WHILE_LEARNING
-from streameval.judge.signals import DRIFT, OF_CLASSES, OF_FEATURES, Signal
+from streameval.judge.signals import DRIFT, FALSE_POSITIVE_RATE, OF_CLASSES, OF_FEATURES, Signal
 from streameval.judge.silences import LabelSilences
 from streameval.judge.stating import Gauge
 from streameval.judge.stragglers import Stragglers
@@ -155,15 +155,16 @@ class ModelJudge:
         return watch
 
     def _stragglers(self, watch: Watch) -> Stragglers | None:
-        comparison, wait, signals = watch.comparison, self._standards.config.label_wait.micros, self._standards.signals
+        comparison, wait = watch.comparison, self._standards.config.label_wait.micros
+        counts_negatives = any(one.metric == FALSE_POSITIVE_RATE.metric for one in self._standards.signals)
         if isinstance(comparison, AgainstRival):
             born = max(one.past.first_tick for one in (comparison.stretch, comparison.theirs))
-            return Stragglers(comparison.stretch, comparison.theirs.between, wait, signals, born)
+            return Stragglers(comparison.stretch, comparison.theirs.between, wait, counts_negatives, born)
         whole = self._comparison(self._model, QUALITY, False)
         if not whole.usual:
             return None
         born, minds_rises = whole.stretch.past.first_tick, watch.kind == "miscalibrated"
-        return Stragglers(whole.stretch, whole.usual.of_span, wait, signals, born, minds_rises)
+        return Stragglers(whole.stretch, whole.usual.of_span, wait, counts_negatives, born, minds_rises)
 
     def _comparison(self, series: SeriesName, watch: str, is_for_classes: bool) -> AgainstPast:
         evidence, standards, past, lead = (

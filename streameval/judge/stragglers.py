@@ -15,7 +15,7 @@ import numpy as np
 from streameval.core.arrays import Array
 from streameval.core.times import DAY, Micros
 from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR, Stretch
-from streameval.judge.signals import FALSE_POSITIVE_RATE, Readings, Signal
+from streameval.judge.signals import Readings, Signal
 from streameval.stats import tally
 
 _CHANGE, _Z_OF_A_CHANGE = 1.5, 3.0
@@ -41,7 +41,8 @@ class Stragglers:
     baseline_of: Callable[[int, int], Array]
     """The tally that a span is compared with."""
     label_wait: Micros
-    signals_of_model: Sequence[Signal]
+    counts_negatives: bool
+    """Whether its tallies have a false positive rate. A detector keeps its box errors in those columns."""
     born: int
     """The first tick of the model, or of a younger rival. In the day after it, no earlier day shows a change."""
     minds_rises: bool = False
@@ -73,7 +74,7 @@ class Stragglers:
         if change.earlier is not None:  # mistakes come no faster than they did before the traffic fell
             missing = _FOR_CHANCE * abs(labelled * change.earlier / pairs - 1) * (surplus > _LEAST_SHARE * pairs)
             sways = np.fmin(sways, missing * np.array([*map(_shortfall, signals, usual)]))
-        if any(one.metric == FALSE_POSITIVE_RATE.metric for one in self.signals_of_model):
+        if self.counts_negatives:
             sways = np.fmax(sways, _sway_by_outcome(now, before, surplus))
         return sways
 
@@ -85,9 +86,9 @@ class Stragglers:
         changes, earlier = np.zeros(starts.shape, int), np.zeros(starts.shape)
         for days in range(math.ceil(min(self.label_wait / DAY, _MOST_DAYS_LATE))):
             back = TICKS_A_DAY * (np.ceil((ends - starts) / TICKS_A_DAY) + days)
+            earlier = np.where(changes, earlier, self._made(starts - back, ends - back))
             for firsts in (np.maximum(starts, ends - length) for length in (TICKS_A_DAY, _LAST_HOURS)):
                 now, then = self.stretch.totals(firsts, ends)[tally.PREDICTIONS], self._made(firsts - back, ends - back)
-                earlier = np.where(changes, earlier, self._made(starts - back, ends - back))
                 changes = np.where(changes, changes, _change(now, then))
         return changes, earlier
 
