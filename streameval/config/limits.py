@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from streameval.core.alerts_config import AlertsConfig, Limit, LimitsByMetric, ModelAlerts
 from streameval.core.config import MonitorConfig
 from streameval.core.errors import ConfigError, Rejection, nearest
+from streameval.core.limitable import Limitable
 from streameval.core.metrics import DECLARED, QUANTILE_COVERAGE
 from streameval.tasks import AnyTask
 from streameval.tasks.regression_config import level_of
@@ -12,21 +13,22 @@ from streameval.tasks.regression_config import level_of
 
 def check_limits(config: MonitorConfig, task: AnyTask, place: str) -> None:
     """It also spells out the limits on metrics that have variants, in the config itself."""
+    limitable = task.limitable
     given: list[AlertsConfig | ModelAlerts] = [config.alerts, *(model.alerts for model in config.models.values())]
     for own in given:
-        own.floors, own.ceilings = _with_variants(own.floors, task), _with_variants(own.ceilings, task)
+        own.floors, own.ceilings = _with_variants(own.floors, limitable), _with_variants(own.ceilings, limitable)
     sections = {"alerts": config.alerts} | {f"models.{name}.alerts": config.alerts_of(name) for name in config.models}
     for key, alerts in sections.items():
         for limit in alerts.limits:
-            if problem := _of_metric(limit, task) or _of_class(limit, task) or _of_sides(limit, alerts):
+            if problem := _of_metric(limit, limitable) or _of_class(limit, task) or _of_sides(limit, alerts):
                 raise ConfigError(f"{place}.{key}.{limit.side}s: `{limit.metric}` {problem}".lstrip("."))
 
 
-def _with_variants(limits: LimitsByMetric, task: AnyTask) -> LimitsByMetric:
+def _with_variants(limits: LimitsByMetric, limitable: Limitable) -> LimitsByMetric:
     """One number is for every variant, and a level goes by its exported name."""
     spelled = dict(limits)
-    for metric in limits.keys() & task.variants.keys():
-        own, variants = limits[metric], task.variants[metric]
+    for metric in limits.keys() & limitable.variants.keys():
+        own, variants = limits[metric], limitable.variants[metric]
         if isinstance(own, dict):
             levels = {level_of(one): one for one in variants if level_of(one)}
             spelled[metric] = {levels.get(level_of(name), name): value for name, value in own.items()}
@@ -43,10 +45,10 @@ def _of_variant(limit: Limit, variants: Sequence[str]) -> str | None:
     return None
 
 
-def _of_metric(limit: Limit, task: AnyTask) -> str | None:
-    own, other = (task.floors, task.ceilings) if limit.is_floor else (task.ceilings, task.floors)
+def _of_metric(limit: Limit, limitable: Limitable) -> str | None:
+    own, other = (limitable.floors, limitable.ceilings) if limit.is_floor else (limitable.ceilings, limitable.floors)
     if limit.metric in own:
-        need = task.unexported().get(limit.metric)
+        need = limitable.unexported.get(limit.metric)
         return need and f"is not exported by this monitor; it needs {need}"
     if limit.metric in other:
         better, key = ("lower", "ceilings") if limit.is_floor else ("higher", "floors")
@@ -55,15 +57,15 @@ def _of_metric(limit: Limit, task: AnyTask) -> str | None:
 
 
 def _of_class(limit: Limit, task: AnyTask) -> str | None:
-    if limit.metric in task.variants:
-        return _of_variant(limit, task.variants[limit.metric])
+    if limit.metric in (variants := task.limitable.variants):
+        return _of_variant(limit, variants[limit.metric])
     has_classes, listed = "class" in DECLARED[limit.metric].labels, task.classes.names[1:]
     if limit.class_name is None:
         return f"needs a class, as in {limit.metric}: {{CLASS: {limit.value:g}}}" if has_classes else None
     if not has_classes:
         return f"has no figure for one class, such as `{limit.class_name}`; give it one number"
     try:
-        name = task.class_named(limit.class_name)
+        name = task.limitable.class_named(limit.class_name)
     except Rejection as rejection:
         return f"names a class that {rejection.cause}"
     if listed and name not in listed:

@@ -100,7 +100,7 @@ class Limits:
         for series in sorted({*in_trouble, *(name for window in windows.values() for name in window.in_doubt)}):
             if not series.slice_by or tick % _TICKS_BETWEEN_SLICES == 0:
                 for limit, looks in self._looks(series, windows).items():
-                    class_name = limit.class_name and self._task.class_named(limit.class_name)
+                    class_name = limit.class_name and self._task.limitable.class_named(limit.class_name)
                     onset = partial(self._onset, counts, series, limit, tick * TICK)
                     judge_limit(self._book, limit, series, class_name, looks, tick * TICK, onset)
 

@@ -62,7 +62,7 @@ def save_reference(path: Path, settings: dict[str, Any], profiles: dict[str, Pro
         model: {
             field.name: getattr(profile, field.name)
             for field in dataclasses.fields(profile)
-            if field.name not in ("pr_curve", "read_classes")
+            if field.name not in ("pr_curve", "read_classes", "read_evidence")
         }
         | {"features": {name: _without_ids(one)[:4] for name, one in profile.features.items()}}
         | {"vectors": {name: _stored_vectors(one) for name, one in profile.features.items() if one.vectors}}

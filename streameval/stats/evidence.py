@@ -11,31 +11,24 @@ import numpy as np
 
 from streameval.core.alerts_config import Limit
 from streameval.core.arrays import Array
+from streameval.core.limitable import Limitable
 from streameval.core.metrics import DECLARED, Figures, Sample, samples_at
 from streameval.stats.intervals import Figure, Share
 from streameval.stats.profile import Profile
 from streameval.stats.summary import SeriesSummary, Summary
-
-Evidence = dict[str, Callable[[float], Figure | None]]
-"""By metric, or by `variant_key`, what gives a value its bounds."""
 
 
 class Limited(Protocol):
     """`tasks/base.py` describes each member."""
 
     compared_slices: Sequence[str]
+    limitable: Limitable
 
     def figures(self, summary: Summary, series: Array) -> Iterable[Figures]: ...
 
     def report(self, summary: SeriesSummary, baseline: Profile | None) -> Iterator[Sample]: ...
 
     def profile(self, summary: SeriesSummary) -> Profile: ...
-
-    def evidence(self, summary: SeriesSummary) -> Evidence: ...
-
-    def is_main(self, labels: dict[str, str]) -> bool: ...
-
-    def class_named(self, configured: str) -> str: ...
 
 
 def variant_key(metric: str, variant: str | None) -> str:
@@ -59,10 +52,10 @@ def exported_values(task: Limited, summary: Summary, limits: Collection[Limit]) 
     if len(summary) and len(of_wholes) < len(limits):
         for metric, labels, own in task.figures(summary, np.arange(len(summary))):
             key = metric.name, labels.get(metric.variant_label or "")
-            values |= {limit: own for limit in limits if limit[:2] == key and task.is_main(labels)}
+            values |= {limit: own for limit in limits if limit[:2] == key and task.limitable.is_main(labels)}
     for row, name in enumerate(summary.name_of.tolist() if of_wholes else ()):
         if not summary.names[name].slice_by:
-            for limit, value in _picked(task, task.report(summary.series(row), None), of_wholes).items():
+            for limit, value in _picked(task.limitable, task.report(summary.series(row), None), of_wholes).items():
                 values[limit][row] = value
     return values
 
@@ -75,13 +68,13 @@ def limited_figures(
     def known_beside(limit: Limit) -> dict[str, Figure]:
         if limit.class_name is None:
             return {**profile.shares, **profile.errors}
-        return {**profile.by_class.get(task.class_named(limit.class_name), {})}
+        return {**profile.by_class.get(task.limitable.class_named(limit.class_name), {})}
 
     limits = [limit for limit in limits if summary.is_whole or DECLARED[limit.metric].for_slices]
     found = {limit: figure for limit in limits if (figure := known_beside(limit).get(limit.metric))}
     if summary.pairs and (rest := [limit for limit in limits if limit not in found]):
-        evidence = task.evidence(summary)
-        for limit, value in _picked(task, _samples(task, summary, rest), rest).items():
+        evidence = profile.read_evidence()
+        for limit, value in _picked(task.limitable, _samples(task, summary, rest), rest).items():
             trials = [one.trials for one in known_beside(limit).values() if isinstance(one, Share)]
             by_default = Share(value, min(trials)) if trials else None
             bound = evidence.get(variant_key(limit.metric, limit.class_name), evidence.get(limit.metric))
@@ -98,12 +91,12 @@ def _samples(task: Limited, summary: SeriesSummary, limits: list[Limit]) -> Iter
         yield from task.report(summary, None)
 
 
-def _picked(task: Limited, samples: Iterable[Sample], limits: list[Limit]) -> dict[Limit, float]:
+def _picked(limitable: Limitable, samples: Iterable[Sample], limits: list[Limit]) -> dict[Limit, float]:
     metrics = {limit.metric for limit in limits}
     values = {
         (metric.name, labels.get(metric.variant_label or "")): float(value)
         for metric, labels, value, _ in samples
-        if metric.name in metrics and value is not None and np.isfinite(value) and task.is_main(labels)
+        if metric.name in metrics and value is not None and np.isfinite(value) and limitable.is_main(labels)
     }
-    keys = {limit: (limit.metric, limit.class_name and task.class_named(limit.class_name)) for limit in limits}
+    keys = {limit: (limit.metric, limit.class_name and limitable.class_named(limit.class_name)) for limit in limits}
     return {limit: values[key] for limit, key in keys.items() if key in values}

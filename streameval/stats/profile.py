@@ -10,11 +10,13 @@ from streameval.core.arrays import Array
 from streameval.stats.calibration import isotonic_curve
 from streameval.stats.features import FeatureProfile
 from streameval.stats.histogram import Buckets
-from streameval.stats.intervals import Mean, Share
+from streameval.stats.intervals import Figure, Mean, Share
 
 COMPARED_RECALLS = np.arange(1, 101) / 100
 ByClass = dict[str, dict[str, Share]]
 """By the class's name, and then by the metric's, such as `class_recall`. Those that are undefined are left out."""
+Evidence = dict[str, Callable[[float], Figure | None]]
+"""By metric, or by `variant_key`, what gives a value its bounds."""
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Profile:
     """Σw²/Σw, which turns the weights in `labelled` into about as many pairs as they are worth."""
     features: dict[str, FeatureProfile] = field(default_factory=dict)
     read_classes: Callable[[], ByClass] = field(default=dict, compare=False)
+    read_evidence: Callable[[], Evidence] = field(default=dict, compare=False)
+    """What the limited metrics that are not among those above rest on; see `stats/evidence.py`."""
 
     @cached_property
     def by_class(self) -> ByClass:

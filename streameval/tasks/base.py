@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -12,12 +13,12 @@ from streameval.core.batches import Duels, Pairs, Predictions
 from streameval.core.columns import Column
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.layout import Layout
+from streameval.core.limitable import Limitable
 from streameval.core.metrics import Figures, Metric, Sample
 from streameval.core.mistakes import Mistakes
 from streameval.core.snapshot import Notice
-from streameval.core.values import Kind, names_meant_by
+from streameval.core.values import Kind
 from streameval.judge.signals import Signal
-from streameval.stats.evidence import Evidence
 from streameval.stats.losses import Losses
 from streameval.stats.profile import Profile
 from streameval.stats.rows import Rows
@@ -96,8 +97,9 @@ class Task(ABC, Generic[ConfigT]):
         """The keys that a reference file must have been saved under."""
         self.measures = measures or Measures()
         self.counting = self.counting | dict(self.measures.counting)
-        self.variants = self.measures.variants
-        """For the metrics of each quantile or slice field, those that the config has. A limit names one of them."""
+        variants, unexported = self.measures.variants, self.measures.unexported
+        class_named = str if variants else partial(classes.meant_by, config=config)
+        self.limitable = Limitable(self.floors, self.ceilings, variants, class_named, unexported)
         self.compared_slices = self.measures.compared_slices
         """The slice fields whose series a whole model's `figures` reads too."""
 
@@ -124,10 +126,6 @@ class Task(ABC, Generic[ConfigT]):
     def summarise_duels(self, rows: Rows, duels: Duels) -> Tables:
         """Both models' losses for each of `duelled`; see `stats/duels.py`."""
 
-    def cells_of(self, batch: Predictions | Pairs) -> Array | None:
-        """For a task with two classes, whose figures can be projected: each row's side, plus twice a pair's label."""
-        return None
-
     @abstractmethod
     def figures(self, summary: Summary, series: Array) -> Iterable[Figures]:
         """Every metric that `is_in_figures`, for all of the rising `series`. One that none has may be left out."""
@@ -139,28 +137,6 @@ class Task(ABC, Generic[ConfigT]):
     @abstractmethod
     def profile(self, summary: SeriesSummary) -> Profile:
         """What baselines, floors and comparisons need of a whole model."""
-
-    def evidence(self, summary: SeriesSummary) -> Evidence:
-        """What the limited metrics that `profile` lacks rest on; see `stats/evidence.py`."""
-        return {}
-
-    def unexported(self) -> dict[str, str]:
-        """Those of `floors` and `ceilings` that this config does not export, each with what it needs."""
-        return {}
-
-    def main_labels(self) -> dict[str, str]:
-        """Which of a metric's variants a limit is about."""
-        return {}
-
-    def is_main(self, labels: dict[str, str]) -> bool:
-        return not labels or all(labels.get(key, text) == text for key, text in self.main_labels().items())
-
-    def class_named(self, configured: str) -> str:
-        """The exported name of a class, or of one of the `variants`, that the config names."""
-        if self.variants:
-            return configured
-        names = self.classes.read(names_meant_by(configured), "alerts", self.config)
-        return next((text for text in names if text in self.classes.codes), names[0])
 
     @abstractmethod
     def tally(self, tallies: Tallies) -> None:

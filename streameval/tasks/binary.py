@@ -32,12 +32,12 @@ from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.drift import LEAST_PREDICTIONS
 from streameval.stats.duels import duel_tables
-from streameval.stats.evidence import Evidence, among
+from streameval.stats.evidence import among
 from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.intervals import Share
 from streameval.stats.joint import joint_tables
 from streameval.stats.losses import Losses, LossMetric
-from streameval.stats.profile import Profile
+from streameval.stats.profile import Evidence, Profile
 from streameval.stats.ranking import Ranking, rank_each
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
@@ -106,6 +106,8 @@ class Binary(Task[BinaryConfig]):
         usual = (m.F1, m.PRECISION, m.RECALL, m.ACCURACY, m.ROC_AUC, m.AVERAGE_PRECISION)
         of_amounts = (m.AMOUNT_PRECISION, m.AMOUNT_RECALL) if config.maps("amount") else ()
         self.headline = [*(metric(None) for metric in (*usual, *of_amounts)), *self.measures.headline]
+        self.limitable.unexported |= _unexported(config)
+        self.limitable.main_labels = scoring.first_of_each(beta=config.beta, n=config.top_n)
         if config.unlabelled_where:
             self.signals = tuple(map(watch.needing_flags, self.signals))
             self.overall_signals = tuple(map(watch.needing_flags, self.overall_signals))
@@ -240,36 +242,8 @@ class Binary(Task[BinaryConfig]):
         scoring.profile_ranking(profile, Ranking(labelled), summary.largest_weight)
         if not len(predicted_scores(summary).low):
             profile.classes = dict(zip(SIDES, summary.counts(scoring.PREDICTED).dense(2)[0].tolist(), strict=True))
+        profile.read_evidence = partial(self._evidence, summary)
         return profile
-
-    def evidence(self, summary: SeriesSummary) -> Evidence:
-        tn, fp, fn, tp = confusion = confusion_of(summary)
-        evidence: Evidence = {
-            "false_positive_rate": lambda _: share_of(summary, lambda one: confusion_of(one)[:2]),
-            "positive_rate": among(summary, confusion.total),
-            "balanced_accuracy": among(summary, 2 * min(tn + fp, fn + tp)),
-            "amount_precision": partial(share_of_amounts, summary, 1, 3),
-            "amount_recall": partial(share_of_amounts, summary, 2, 3),
-            "precision_at_n": among(summary, self.config.top_n[0] if self.config.top_n else 0),
-            "recall_at_n": among(summary, fn + tp),
-        }
-        evidence |= scoring.fbeta_evidence(summary, confusion, self.config.beta)
-        evidence |= scoring.mcc_evidence(summary, np.array((tn + fp, fn + tp)), np.array((tn + fn, fp + tp)))
-        evidence |= scoring.probability_evidence(summary, partial(labelled_scores, summary))
-        of_measures = self.measures.evidence(summary)
-        if summary.is_weighted and not tn + fn:  # as in `_shares`
-            evidence = {name: one if "precision" in name else among(summary, 0) for name, one in evidence.items()}
-            return evidence | dict.fromkeys(of_measures, lambda value: None)
-        return evidence | of_measures
-
-    def unexported(self) -> dict[str, str]:
-        config, top_n = self.config, ("top_n", self.config.top_n)
-        needs = scoring.unexported(config, fbeta=("beta", config.beta), precision_at_n=top_n, recall_at_n=top_n)
-        of_amounts = () if config.maps("amount") else ("amount_precision", "amount_recall")
-        return needs | dict.fromkeys(of_amounts, "a field `amount`") | self.measures.unexported
-
-    def main_labels(self) -> dict[str, str]:
-        return scoring.first_of_each(beta=self.config.beta, n=self.config.top_n)
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, list(SIDES))
@@ -308,6 +282,26 @@ class Binary(Task[BinaryConfig]):
             details["amount_confusion"] = matrix | {"counts": summary.counts(AMOUNTS).dense(4).reshape(2, 2).tolist()}
         return details if self._lacks_flagged(confusion_of(summary)) else details | self.measures.details(summary)
 
+    def _evidence(self, summary: SeriesSummary) -> Evidence:
+        tn, fp, fn, tp = confusion = confusion_of(summary)
+        evidence: Evidence = {
+            "false_positive_rate": lambda _: share_of(summary, lambda one: confusion_of(one)[:2]),
+            "positive_rate": among(summary, confusion.total),
+            "balanced_accuracy": among(summary, 2 * min(tn + fp, fn + tp)),
+            "amount_precision": partial(share_of_amounts, summary, 1, 3),
+            "amount_recall": partial(share_of_amounts, summary, 2, 3),
+            "precision_at_n": among(summary, self.config.top_n[0] if self.config.top_n else 0),
+            "recall_at_n": among(summary, fn + tp),
+        }
+        evidence |= scoring.fbeta_evidence(summary, confusion, self.config.beta)
+        evidence |= scoring.mcc_evidence(summary, np.array((tn + fp, fn + tp)), np.array((tn + fn, fp + tp)))
+        evidence |= scoring.probability_evidence(summary, partial(labelled_scores, summary))
+        of_measures = self.measures.evidence(summary)
+        if summary.is_weighted and not tn + fn:  # as in `_shares`
+            evidence = {name: one if "precision" in name else among(summary, 0) for name, one in evidence.items()}
+            return evidence | dict.fromkeys(of_measures, lambda value: None)
+        return evidence | of_measures
+
     def _ranked(self, summary: SeriesSummary) -> Buckets:
         """The pairs by score and label, or none if they cannot show how the model ranks."""
         labelled = labelled_scores(summary)
@@ -341,6 +335,13 @@ class Binary(Task[BinaryConfig]):
     def _by_score(self, rows: Rows, scores: Array, sides: Array) -> Histograms:
         capacities = (self.config.buckets, self.config.slice_buckets)
         return rows.histograms(0, scores, np.stack((1 - sides, sides)), capacities, self.config.probability)
+
+
+def _unexported(config: BinaryConfig) -> dict[str, str]:
+    top_n = "top_n", config.top_n
+    needs = scoring.unexported(config, fbeta=("beta", config.beta), precision_at_n=top_n, recall_at_n=top_n)
+    of_amounts = () if config.maps("amount") else ("amount_precision", "amount_recall")
+    return needs | dict.fromkeys(of_amounts, "a field `amount`")
 
 
 def _scored(rows: Rows, scores: Array, *others: Array) -> tuple[Any, ...]:

@@ -86,6 +86,11 @@ class Classes(Struct, dict=True):
         texts = (name(value, field, config.max_label_length) for value in values)
         return [text if text in self.codes else self.aliases.get(tidy(text), tidy(text)) for text in texts]
 
+    def meant_by(self, configured: str, config: MonitorConfig) -> str:
+        """The exported name of a class that a limit names."""
+        names = self.read(names_meant_by(configured), "alerts", config)
+        return next((text for text in names if text in self.codes), names[0])
+
     def codes_of(self, names: list[str], are_labels: bool = False) -> list[int]:
         for text in names:
             if text not in self.codes and len(self.codes) < _UNNAMED_PREDICTION:

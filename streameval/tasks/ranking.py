@@ -78,6 +78,7 @@ class RankedLists(Task[RankingConfig]):
         super().__init__(config, classes, counting={"k": config.k})
         self.reference_settings["k"] = config.k[0]
         self.headline = [metric(None, k=str(config.k[0])) for metric in _METRICS]
+        self.limitable.main_labels = {"k": str(config.k[0])}
         self.layouts = {
             "predictions": ItemList("items", Items(_ITEM, {"items": NUMBER})),
             "labels": ItemList("relevant", Items(_GRADED, {"item": NUMBER, "grade": NUMBER})),
@@ -128,9 +129,6 @@ class RankedLists(Task[RankingConfig]):
         for metric in _METRICS:
             profile.add(metric.name, read_mean(summary, _key(metric, self.config.k[0])))
         return profile
-
-    def main_labels(self) -> dict[str, str]:
-        return {"k": str(self.config.k[0])}
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_scores(_LENGTHS)

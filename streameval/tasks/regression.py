@@ -33,10 +33,10 @@ from streameval.stats import tally
 from streameval.stats.confusion import ratio
 from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
-from streameval.stats.evidence import Evidence, among
+from streameval.stats.evidence import among
 from streameval.stats.intervals import Z_PROOF, Bounds, Mean
 from streameval.stats.losses import Losses, LossMetric
-from streameval.stats.profile import Profile
+from streameval.stats.profile import Evidence, Profile
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
 from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesName, SeriesSummary, Summary
@@ -212,19 +212,8 @@ class Regression(Task[RegressionConfig]):
             mse = profile.errors["mean_squared_error"]
             spread = mse.variance / (4 * mse.value) if mse.value else 0.0  # the delta method, which errs wide here
             profile.errors["root_mean_squared_error"] = Mean(math.sqrt(mse.value), spread, mse.size)
+        profile.read_evidence = partial(self._evidence, summary)
         return profile
-
-    def evidence(self, summary: SeriesSummary) -> Evidence:
-        vectors = float(moments(VECTORS, COSINE, summary)[1])
-        return {
-            **self.measures.evidence(summary),
-            "mean_error": partial(_bound_mean_error, summary),
-            "r2": partial(_bound_r2, summary),
-            "cosine_distance": among(summary, vectors, high=2),
-        }
-
-    def unexported(self) -> dict[str, str]:
-        return self.measures.unexported
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_scores(_PREDICTED_VALUES)
@@ -264,6 +253,15 @@ class Regression(Task[RegressionConfig]):
             "errors": {
                 side: {"pairs": n, "mean": float(sums[at] / Fraction(n)) if n else None} for at, (side, n) in sides
             }
+        }
+
+    def _evidence(self, summary: SeriesSummary) -> Evidence:
+        vectors = float(moments(VECTORS, COSINE, summary)[1])
+        return {
+            **self.measures.evidence(summary),
+            "mean_error": partial(_bound_mean_error, summary),
+            "r2": partial(_bound_r2, summary),
+            "cosine_distance": among(summary, vectors, high=2),
         }
 
 

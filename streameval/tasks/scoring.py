@@ -19,10 +19,10 @@ from streameval.stats import tally
 from streameval.stats.calibration import EPSILON, bin_of, surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
-from streameval.stats.evidence import Evidence, among, worth
+from streameval.stats.evidence import among, worth
 from streameval.stats.histogram import Buckets
 from streameval.stats.intervals import Bounds, Mean, Share
-from streameval.stats.profile import COMPARED_RECALLS, Profile
+from streameval.stats.profile import COMPARED_RECALLS, Evidence, Profile
 from streameval.stats.ranking import Bounded, Ranking
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection

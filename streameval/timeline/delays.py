@@ -1,6 +1,7 @@
 """Counting predictions, and the labels that they have had so far, into the layer of delays."""
 
 from collections.abc import Mapping
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from streameval.timeline.series import MODELS, Values, series_of
 from streameval.timeline.tiers import Grid
 
 
+@runtime_checkable
+class TwoSided(Protocol):
+    """A task with two classes. Only its figures can be projected."""
+
+    def cells_of(self, batch: Predictions | Pairs) -> Array:
+        """Each row's side, plus twice its label if it has one."""
+        ...
+
+
 def summarise_delays(
     config: MonitorConfig,
     batch: Predictions | Pairs,
@@ -23,7 +33,6 @@ def summarise_delays(
     grid: Grid,
     unlabelled_where: Mapping[str, list[str]],
 ) -> Summary:
-    """`cells` has each row's side, plus twice its label if it has one."""
     cells = cells.astype(np.int64)
     if isinstance(batch, Predictions):
         made_at, signs = batch.time, batch.sign if isinstance(batch, Revisions) else np.ones(len(batch), np.int8)

@@ -19,7 +19,7 @@ from streameval.stats.rows import Rows
 from streameval.stats.summary import AGE, PREDICTIONS, RIVAL, Summary
 from streameval.stats.tables import Tables
 from streameval.stats.weights import weighted_tables
-from streameval.timeline.delays import summarise_delays
+from streameval.timeline.delays import TwoSided, summarise_delays
 from streameval.timeline.series import MODELS, Admitted, SeriesIndex, Values, series_of
 from streameval.timeline.tiers import Grid
 
@@ -45,8 +45,6 @@ class Summarising(Protocol):
     def summarise_pairs(self, rows: Rows, pairs: Pairs) -> Tables: ...
 
     def summarise_duels(self, rows: Rows, duels: Duels) -> Tables: ...
-
-    def cells_of(self, batch: Countable) -> Array | None: ...
 
 
 class Fault(NamedTuple):
@@ -103,6 +101,7 @@ class Summariser:
         """`ages` are those at which the judge looks at the labels so far, in ticks."""
         self._config, self._task, self._index, self._ages = config, task, index, np.array(ages, np.int64)
         self._unlabelled_where = unlabelled_where
+        self._two_sided = task if config.has_labels and isinstance(task, TwoSided) else None
         self._default_label = task.read_label(config.default_label) if ages else None
         for slice_by in config.slices:
             index.fields.setdefault(slice_by, Admitted())
@@ -130,8 +129,9 @@ class Summariser:
         return Summarised(counts, by_label_time, [] if isinstance(batch, Duels) else faults, delays)
 
     def _delays(self, batch: Countable, models: Values, grid: Grid) -> Summary:
-        if not self._config.has_labels or (cells := self._task.cells_of(batch)) is None:
+        if self._two_sided is None:
             return Summary()
+        cells = self._two_sided.cells_of(batch)
         return summarise_delays(self._config, batch, cells, models, grid, self._unlabelled_where)
 
     def _slices(self, batch: Predictions | Pairs) -> dict[str, Column]:

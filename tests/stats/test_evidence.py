@@ -81,7 +81,7 @@ def test_every_exported_quality_metric_can_be_limited_and_the_limit_is_about_its
         (gauge,) = [
             one.value
             for one in samples
-            if (one.metric.name, one.labels.get("class")) == limit[:2] and task.is_main(one.labels)
+            if (one.metric.name, one.labels.get("class")) == limit[:2] and task.limitable.is_main(one.labels)
         ]
         assert (figures[limit].value, screened[limit].item()) == pytest.approx((gauge, gauge)), limit
 
@@ -103,11 +103,11 @@ def test_no_small_sample_proves_a_limit_broken_that_is_the_figure_of_all_samples
                 assert limit.metric not in task.ceilings or truths[limit].value >= lowest, limit
 
 
-def test_a_metric_that_names_no_evidence_rests_on_the_least_certain_figure(monkeypatch):
+def test_a_metric_that_names_no_evidence_rests_on_the_least_certain_figure():
     rng = np.random.default_rng(2)
     task, total = counted("binary", [records("binary", rng) for _ in range(100)], 1)
-    monkeypatch.setattr(task, "evidence", lambda summary: {})
     own, limit = total.named(SeriesName("m0")), Limit("balanced_accuracy", None, 0.5, True)
     profile = task.profile(own)
+    profile.read_evidence = dict
     (figure,) = limited_figures(task, own, profile, [limit]).values()
     assert figure.trials == min(one.trials for one in profile.shares.values()) < 60

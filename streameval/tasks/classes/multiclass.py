@@ -26,10 +26,10 @@ from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
-from streameval.stats.evidence import Evidence, among
+from streameval.stats.evidence import among
 from streameval.stats.intervals import Bounds, Share, mean_of_shares
 from streameval.stats.losses import Losses, LossMetric
-from streameval.stats.profile import Profile
+from streameval.stats.profile import Evidence, Profile
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
 from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary
@@ -74,6 +74,10 @@ class Multiclass(Task[MulticlassConfig]):
         super().__init__(config, classes, {"score_type": config.score_type})
         averaged = (m.F1, m.PRECISION, m.RECALL, m.ROC_AUC, m.AVERAGE_PRECISION)
         self.headline = [m.ACCURACY(None), *(metric(None, average="macro") for metric in averaged)]
+        self.limitable.unexported = scoring.unexported(
+            config, fbeta=("beta", config.beta), top_k_accuracy=("top_k", config.top_k)
+        )
+        self.limitable.main_labels = {"average": "micro"} | scoring.first_of_each(beta=config.beta, k=config.top_k)
         self._scores = many.ScoreReader(config, config.classes, classes)
         self.layouts = {
             "predictions": ClassThenList("prediction", ClassName(classes), many.scores_layout(classes)),
@@ -196,28 +200,8 @@ class Multiclass(Task[MulticlassConfig]):
         profile.shares = self._shares(summary)
         scoring.profile_ranking(profile, many.ClassRankings(summary).pooled(), summary.largest_weight)
         profile.read_classes = partial(many.ranked_class_shares, summary, self._class_counts, self.classes.names)
+        profile.read_evidence = partial(self._evidence, summary)
         return profile
-
-    def evidence(self, summary: SeriesSummary) -> Evidence:
-        def balanced_accuracy(value: float) -> Bounds:
-            by_class = many.class_shares(summary, self._class_counts, self.classes.names).values()
-            return mean_of_shares(value, [own["class_recall"] for own in by_class if "class_recall" in own])
-
-        tp, fp, fn = counted = self._class_counts(summary)
-        return {
-            "balanced_accuracy": balanced_accuracy,
-            "top_k_accuracy": among(summary, summary.total(RANKS)),
-            **scoring.fbeta_evidence(summary, counted.pooled(), self.config.beta),
-            **scoring.mcc_evidence(summary, tp + fn, tp + fp),
-            **scoring.probability_evidence(summary, summary.histograms(many.CLASS_SCORES).pooled, is_of_one_class=True),
-        }
-
-    def unexported(self) -> dict[str, str]:
-        config = self.config
-        return scoring.unexported(config, fbeta=("beta", config.beta), top_k_accuracy=("top_k", config.top_k))
-
-    def main_labels(self) -> dict[str, str]:
-        return {"average": "micro"} | scoring.first_of_each(beta=self.config.beta, k=self.config.top_k)
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, self.classes.names)
@@ -261,6 +245,20 @@ class Multiclass(Task[MulticlassConfig]):
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         names = self.classes.names
         return many.ClassRankings(summary).details(names) | {"confusion": many.matrix_details(_matrix(summary), names)}
+
+    def _evidence(self, summary: SeriesSummary) -> Evidence:
+        def balanced_accuracy(value: float) -> Bounds:
+            by_class = many.class_shares(summary, self._class_counts, self.classes.names).values()
+            return mean_of_shares(value, [own["class_recall"] for own in by_class if "class_recall" in own])
+
+        tp, fp, fn = counted = self._class_counts(summary)
+        return {
+            "balanced_accuracy": balanced_accuracy,
+            "top_k_accuracy": among(summary, summary.total(RANKS)),
+            **scoring.fbeta_evidence(summary, counted.pooled(), self.config.beta),
+            **scoring.mcc_evidence(summary, tp + fn, tp + fp),
+            **scoring.probability_evidence(summary, summary.histograms(many.CLASS_SCORES).pooled, is_of_one_class=True),
+        }
 
     def _describe(self, pairs: Pairs) -> dict[str, Column | Array]:
         (predicted, scores, owners), score = _unpacked(pairs.prediction), np.full(len(pairs), np.nan)

@@ -22,10 +22,9 @@ from streameval.stats.calibration import surprise
 from streameval.stats.confusion import Confusion, ratio
 from streameval.stats.counts import Counts
 from streameval.stats.duels import duel_tables
-from streameval.stats.evidence import Evidence
 from streameval.stats.limbs import remainder
 from streameval.stats.losses import Losses, losses_of_decisions
-from streameval.stats.profile import Profile
+from streameval.stats.profile import Evidence, Profile
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
 from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary
@@ -68,6 +67,8 @@ class Multilabel(Task[MultilabelConfig]):
         super().__init__(config, classes, {"score_type": config.score_type}, config.thresholds)
         micro = [metric(None, average="micro") for metric in (m.F1, m.PRECISION, m.RECALL)]
         self.headline = [*micro, *(metric(None, average="macro") for metric in (m.F1, m.ROC_AUC, m.AVERAGE_PRECISION))]
+        self.limitable.unexported = scoring.unexported(config, fbeta=("beta", config.beta))
+        self.limitable.main_labels = {"average": "micro"} | scoring.first_of_each(beta=config.beta)
         self._scores = many.ScoreReader(config, config.classes, classes)
         self.layouts = {
             "predictions": many.scores_layout(classes),
@@ -151,17 +152,8 @@ class Multilabel(Task[MultilabelConfig]):
         profile.shares |= scoring.decision_shares(summary, lambda one: self._class_counts(one).pooled())
         scoring.profile_ranking(profile, many.ClassRankings(summary).pooled(), summary.largest_weight)
         profile.read_classes = partial(many.ranked_class_shares, summary, self._class_counts, self.classes.names)
+        profile.read_evidence = partial(self._evidence, summary)
         return profile
-
-    def evidence(self, summary: SeriesSummary) -> Evidence:
-        evidence = scoring.fbeta_evidence(summary, self._class_counts(summary).pooled(), self.config.beta)
-        return evidence | scoring.probability_evidence(summary, summary.histograms(many.CLASS_SCORES).pooled)
-
-    def unexported(self) -> dict[str, str]:
-        return scoring.unexported(self.config, fbeta=("beta", self.config.beta))
-
-    def main_labels(self) -> dict[str, str]:
-        return {"average": "micro"} | scoring.first_of_each(beta=self.config.beta)
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, self.classes.names)
@@ -197,6 +189,10 @@ class Multilabel(Task[MultilabelConfig]):
             for code, one in self._class_counts(summary).by_class().items()
         }
         return many.ClassRankings(summary).details(names) | {"class_confusion": confusions}
+
+    def _evidence(self, summary: SeriesSummary) -> Evidence:
+        evidence = scoring.fbeta_evidence(summary, self._class_counts(summary).pooled(), self.config.beta)
+        return evidence | scoring.probability_evidence(summary, summary.histograms(many.CLASS_SCORES).pooled)
 
     def _describe(self, pairs: Pairs) -> dict[str, Column | Array]:
         both = zip(("wrongly_flagged", "missed"), self._wrong_classes(pairs), strict=True)

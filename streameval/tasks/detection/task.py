@@ -29,13 +29,13 @@ from streameval.stats.box_precision import (
 )
 from streameval.stats.confusion import ratio
 from streameval.stats.duels import tables_of_terms
-from streameval.stats.evidence import Evidence, among, worth
+from streameval.stats.evidence import among, worth
 from streameval.stats.histogram import Buckets, Histograms
 from streameval.stats.intervals import Bounds, Share, mean_of_shares
 from streameval.stats.limbs import remainder
 from streameval.stats.losses import Losses, LossMetric, losses_of_decisions
 from streameval.stats.paired import mistake_terms
-from streameval.stats.profile import COMPARED_RECALLS, ByClass, Profile
+from streameval.stats.profile import COMPARED_RECALLS, ByClass, Evidence, Profile
 from streameval.stats.ranking import Bounded, Ranking
 from streameval.stats.rows import Rows
 from streameval.stats.summary import PAIRS, PREDICTIONS, SeriesSummary, Summary
@@ -90,6 +90,11 @@ class Detection(Task[DetectionConfig]):
         ious = (self._main_iou, "0.50") if self._is_coco else (self._main_iou,)
         swept = [m.MEAN_AVERAGE_PRECISION(None, iou=iou, area="all") for iou in ious]
         self.headline = [*swept, *(metric(None) for metric in (m.PRECISION, m.RECALL, m.F1, m.MEAN_IOU))]
+        self.limitable.main_labels = {
+            "iou": self._main_iou,
+            "area": "all",
+            "max_detections": str(config.max_detections),
+        }
 
     def read_prediction(self, *values: Any) -> bytes:
         if values[0] is UNSET:
@@ -155,25 +160,8 @@ class Detection(Task[DetectionConfig]):
             )
             profile.add_share("mean_average_precision", value, min(trials, profile.pairs), slack)
         profile.read_classes = partial(self._class_shares, summary)
+        profile.read_evidence = partial(self._evidence, summary)
         return profile
-
-    def evidence(self, summary: SeriesSummary) -> Evidence:
-        def mean_average_recall(value: float) -> Bounds:
-            recalls = [
-                Share(min(hits / objects / self._thresholds, 1), worth(summary, objects / together))
-                for objects, *_, hits in self._recalled(summary, 0).values()
-            ]
-            return mean_of_shares(value, recalls)
-
-        together = self._objects_an_image(summary)
-        # A hit's overlap is at least the threshold.
-        mean_iou = among(
-            summary, self._class_counts(summary).tp.sum() / together, low=min(self.config.iou_threshold, 0.99)
-        )
-        return {"mean_average_recall": mean_average_recall, "mean_iou": mean_iou}
-
-    def main_labels(self) -> dict[str, str]:
-        return {"iou": self._main_iou, "area": "all", "max_detections": str(self.config.max_detections)}
 
     def tally(self, tallies: Tallies) -> None:
         tallies.add_classes(scoring.PREDICTED, self.classes.names)
@@ -219,6 +207,21 @@ class Detection(Task[DetectionConfig]):
             "class_curves": by_class,
             "confusion": many.matrix_details(summary.counts(matching.MATRIX), names),
         }
+
+    def _evidence(self, summary: SeriesSummary) -> Evidence:
+        def mean_average_recall(value: float) -> Bounds:
+            recalls = [
+                Share(min(hits / objects / self._thresholds, 1), worth(summary, objects / together))
+                for objects, *_, hits in self._recalled(summary, 0).values()
+            ]
+            return mean_of_shares(value, recalls)
+
+        together = self._objects_an_image(summary)
+        # A hit's overlap is at least the threshold.
+        mean_iou = among(
+            summary, self._class_counts(summary).tp.sum() / together, low=min(self.config.iou_threshold, 0.99)
+        )
+        return {"mean_average_recall": mean_average_recall, "mean_iou": mean_iou}
 
     def _describe(self, pairs: Pairs) -> dict[str, Column | Array]:
         both = zip(("wrongly_flagged", "missed"), self._wrong_boxes(pairs), strict=True)

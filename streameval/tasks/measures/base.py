@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from streameval.core.arrays import Array
 from streameval.core.metrics import Figures, Sample
-from streameval.stats.evidence import Evidence
+from streameval.stats.profile import Evidence
 from streameval.stats.rows import Rows
 from streameval.stats.summary import SeriesSummary, Summary
 from streameval.stats.tables import Tables
@@ -33,7 +33,8 @@ class Measure(ABC, Generic[ReadT]):
         """Sums from before it was asked for lack its tables, and must give no figure."""
 
     @abstractmethod
-    def evidence(self, summary: SeriesSummary) -> Evidence: ...
+    def evidence(self, summary: SeriesSummary) -> Evidence:
+        """What its limited metrics rest on; see `stats/evidence.py`."""
 
     def details(self, summary: SeriesSummary) -> dict[str, Any]:
         return {}

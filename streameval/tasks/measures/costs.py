@@ -12,9 +12,9 @@ from streameval.core.arrays import Array
 from streameval.core.metrics import Figures
 from streameval.stats.amounts import AMOUNTS, squared_amounts
 from streameval.stats.confusion import ratio
-from streameval.stats.evidence import Evidence
 from streameval.stats.histogram import Buckets
 from streameval.stats.intervals import Z_PROOF, Bounds
+from streameval.stats.profile import Evidence
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
 from streameval.stats.summary import PAIRS, SeriesSummary, Summary

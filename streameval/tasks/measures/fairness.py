@@ -12,8 +12,9 @@ from streameval.core import metrics as m
 from streameval.core.arrays import Array
 from streameval.core.metrics import Figures
 from streameval.stats.confusion import Confusion, ratio
-from streameval.stats.evidence import Evidence, variant_key
+from streameval.stats.evidence import variant_key
 from streameval.stats.intervals import Z_PROOF, Bounds
+from streameval.stats.profile import Evidence
 from streameval.stats.selection import Selection
 from streameval.stats.summary import MISSING, OTHER, PAIRS, WEIGHTS, SeriesSummary, Summary
 from streameval.stats.weights import Outcomes, share_of

@@ -11,8 +11,9 @@ from streameval.core.arrays import Array
 from streameval.core.metrics import Figures
 from streameval.stats.confusion import ratio
 from streameval.stats.counts import Counts
-from streameval.stats.evidence import Evidence, variant_key
+from streameval.stats.evidence import variant_key
 from streameval.stats.intervals import Mean, Share
+from streameval.stats.profile import Evidence
 from streameval.stats.rows import Rows
 from streameval.stats.selection import Selection
 from streameval.stats.summary import SeriesSummary, Summary
