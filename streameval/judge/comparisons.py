@@ -121,6 +121,13 @@ class AgainstPast:
             return [around, self.usual.in_proportion(spans.starts, spans.ends)]
         return [around, self.usual.within(spans.starts, spans.ends)] if self.usual.has_hours else [around]
 
+    def baseline_of(self, start: int, end: int) -> Array:
+        """The tally of its own past that one span is held against."""
+        if self.usual:
+            return self.usual.of_span(start, end)
+        total: Array = self._retired() + self.stretch.between(self.stretch.first, start)
+        return total
+
     def is_excused(self, spans: Spans, readings: Readings, bars: Array) -> Array:
         """For a flat list of spans: whether larger labels, growth, wander, a burst or other hours explain each gap."""
         is_excused = np.zeros(readings.z.shape, bool)

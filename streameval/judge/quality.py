@@ -21,7 +21,7 @@ from streameval.judge.shifts import LEAST_SHIFT, LEAST_SHIFT_WHILE_LEARNING
 from streameval.judge.signals import DRIFT, FALSE_POSITIVE_RATE, OF_CLASSES, OF_FEATURES, Signal
 from streameval.judge.silences import LabelSilences
 from streameval.judge.stating import Gauge
-from streameval.judge.stragglers import Stragglers
+from streameval.judge.stragglers import BesideRival, Stragglers
 from streameval.judge.watch import Watch, follow
 from streameval.stats import tally
 from streameval.stats.summary import AGE, CALIBRATION, CLASS, SeriesName
@@ -154,17 +154,14 @@ class ModelJudge:
             watch.stragglers = self._stragglers(watch)
         return watch
 
-    def _stragglers(self, watch: Watch) -> Stragglers | None:
+    def _stragglers(self, watch: Watch) -> Stragglers | BesideRival:
         comparison, wait = watch.comparison, self._standards.config.label_wait.micros
         counts_negatives = any(one.metric == FALSE_POSITIVE_RATE.metric for one in self._standards.signals)
         if isinstance(comparison, AgainstRival):
-            born = max(one.past.first_tick for one in (comparison.stretch, comparison.theirs))
-            return Stragglers(comparison.stretch, comparison.theirs.between, wait, counts_negatives, born)
+            return BesideRival(comparison.stretch, comparison.theirs, wait, counts_negatives)
         whole = self._comparison(self._model, QUALITY, False)
-        if not whole.usual:
-            return None
         born, minds_rises = whole.stretch.past.first_tick, watch.kind == "miscalibrated"
-        return Stragglers(whole.stretch, whole.usual.of_span, wait, counts_negatives, born, minds_rises)
+        return Stragglers(whole.stretch, whole.baseline_of, wait, counts_negatives, born, minds_rises)
 
     def _comparison(self, series: SeriesName, watch: str, is_for_classes: bool) -> AgainstPast:
         evidence, standards, past, lead = (

@@ -5,7 +5,7 @@ come are mostly of those outcomes. When its traffic rises, they are scarce for a
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,9 +16,9 @@ from streameval.core.arrays import Array
 from streameval.core.times import DAY, Micros
 from streameval.judge.past import TICKS_A_DAY, TICKS_AN_HOUR, Stretch
 from streameval.judge.signals import Readings, Signal
+from streameval.judge.volume import LARGE_CHANGE, Z_OF_A_CHANGE, Volume, change_between
 from streameval.stats import tally
 
-_CHANGE, _Z_OF_A_CHANGE = 1.5, 3.0
 _MOST_DAYS_LATE, _LAST_HOURS = 7, 2 * TICKS_AN_HOUR
 _TIMES_THE_USUAL_ERROR = 10
 """What a straggler may have, where a figure has no worst value."""
@@ -30,7 +30,7 @@ _LEAST_SHARE = 0.02
 class _Change(NamedTuple):
     sign: int
     earlier: float | None
-    """The predictions that a span would have had without it. A model in its first day has no such figure."""
+    """The predictions that a span would have had without it. None in a model's first day, and once it is retired."""
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Stragglers:
     counts_negatives: bool
     """Whether its tallies have a false positive rate. A detector keeps its box errors in those columns."""
     born: int
-    """The first tick of the model, or of a younger rival. In the day after it, no earlier day shows a change."""
+    """The model's first tick. In the day after it, no earlier day shows a change."""
     minds_rises: bool = False
     """The pairs that are still to come tend to be the hard ones, so their lack harms only calibration."""
 
@@ -57,20 +57,20 @@ class Stragglers:
             span = int(np.clip(self.born, starts[at], ends[at])), int(ends[at])
             now, before = self.stretch.between(*span), self.baseline_of(*span)
             if before[tally.PREDICTIONS] and now[tally.PAIRS] > 0:
-                change = _Change(changes[at], None if is_new[at] else earlier[at])
+                is_retired = changes[at] < 0 and not now[tally.PREDICTIONS]
+                change = _Change(changes[at], None if is_new[at] or is_retired else earlier[at])
                 sways[:, *at] = self._sways(signals, readings.before[:, *at], now, before, change)
-        z: Array = readings.z * (1 - sways / np.maximum(readings.effect, 1e-12)).clip(0)
-        return z
+        return _unexplained(readings, sways)
 
     def _sways(self, signals: Sequence[Signal], usual: Array, now: Array, before: Array, change: _Change) -> Array:
         """For each signal, the largest effect that they can have on one span."""
         labelled, pairs = before[tally.PAIRS] / before[tally.PREDICTIONS], now[tally.PAIRS]
         expected = labelled * now[tally.PREDICTIONS]
         surplus = max(-change.sign * (pairs - expected), 0)
-        is_usual_pause = labelled > _CHANGE  # as between the runs of a batch job
+        is_usual_pause = labelled > LARGE_CHANGE  # as between the runs of a batch job
         if change.earlier is None and (is_usual_pause or surplus**2 <= expected):
             return np.zeros(len(signals))
-        sways = np.array([surplus / pairs * (1 if one.scale else _TIMES_THE_USUAL_ERROR) for one in signals])
+        sways: Array = surplus / pairs * _worst(signals)
         if change.earlier is not None:  # mistakes come no faster than they did before the traffic fell
             missing = _FOR_CHANCE * abs(labelled * change.earlier / pairs - 1) * (surplus > _LEAST_SHARE * pairs)
             sways = np.fmin(sways, missing * np.array([*map(_shortfall, signals, usual)]))
@@ -84,35 +84,71 @@ class Stragglers:
         A change may be as recent as a span's last hours, but a thin stream shows it only in a whole day.
         """
         changes, earlier = np.zeros(starts.shape, int), np.zeros(starts.shape)
-        for days in range(math.ceil(min(self.label_wait / DAY, _MOST_DAYS_LATE))):
+        for days in _days_late(self.label_wait):
             back = TICKS_A_DAY * (np.ceil((ends - starts) / TICKS_A_DAY) + days)
-            earlier = np.where(changes, earlier, self._made(starts - back, ends - back))
+            earlier = np.where(changes, earlier, self._volume.between(starts - back, ends - back))
             for firsts in (np.maximum(starts, ends - length) for length in (TICKS_A_DAY, _LAST_HOURS)):
-                now, then = self.stretch.totals(firsts, ends)[tally.PREDICTIONS], self._made(firsts - back, ends - back)
-                changes = np.where(changes, changes, _change(now, then))
+                now, then = self._volume.between(firsts, ends), self._volume.between(firsts - back, ends - back)
+                changes = np.where(changes, changes, change_between(now, then))
         return changes, earlier
 
-    def _made(self, starts: Array, ends: Array) -> Array:
-        made: Array = np.interp(ends, *self._made_by_hour) - np.interp(starts, *self._made_by_hour)
-        return made
-
     @cached_property
-    def _made_by_hour(self) -> tuple[Array, Array]:
-        """Each whole hour, and the model's own predictions up to it."""
-        stretch, past = self.stretch, self.stretch.past
-        days = range(min([*past.days, stretch.first // TICKS_A_DAY]), stretch.first // TICKS_A_DAY + 1)
-        is_own = past.days.keys() - past.inherited.keys()
-        by_hour = np.hstack([past.days[day][:, tally.PREDICTIONS] if day in is_own else np.zeros(24) for day in days])
-        earlier = by_hour[: (stretch.first - days[0] * TICKS_A_DAY) // TICKS_AN_HOUR]
-        made = np.cumsum([0, *earlier, *np.diff(stretch.sums[::TICKS_AN_HOUR, tally.PREDICTIONS])])
-        return days[0] * TICKS_A_DAY + TICKS_AN_HOUR * np.arange(len(made)), made
+    def _volume(self) -> Volume:
+        return Volume(self.stretch)
 
 
-def _change(now: Array, then: Array) -> Array:
-    """The sign of a large and sure change between two counts, or else 0."""
-    low, high = np.minimum(now, then), np.maximum(now, then)
-    is_changed = (high > _CHANGE * low) & ((high - low) ** 2 > _Z_OF_A_CHANGE**2 * (high + low))
-    return np.where(is_changed, np.sign(now - then), 0)
+class BesideRival:
+    """A change of traffic that two models share moves both alike. One between them favours the model that gains."""
+
+    def __init__(self, ours: Stretch, theirs: Stretch, label_wait: Micros, counts_negatives: bool) -> None:
+        self._ours, self._theirs, self._volumes = ours, theirs, (Volume(ours), Volume(theirs))
+        self._label_wait, self._counts_negatives = label_wait, counts_negatives
+
+    def z_without(self, signals: Sequence[Signal], readings: Readings, starts: Array, ends: Array) -> Array:
+        """The z of as much of each effect as they cannot explain."""
+        changes, sways = np.array([*self._changes_of_share(starts, ends)]), np.zeros(readings.z.shape)
+        has_lost = (changes < 0).any(axis=0) | (self._volumes[0].between(starts, ends) == 0)
+        joined = np.maximum(*(one.first_served(starts, ends) for one in self._volumes))
+        for at in zip(*np.nonzero(has_lost | changes.any(axis=0)), strict=True):
+            span = int(joined[at]), int(ends[at])
+            whole = self._ours.between(int(starts[at]), span[1])
+            now, rivals = self._ours.between(*span), self._theirs.between(*span)
+            if rivals[tally.PREDICTIONS] and whole[tally.PAIRS] > 0:
+                expected = rivals[tally.PAIRS] * now[tally.PREDICTIONS] / rivals[tally.PREDICTIONS]
+                # The pairs from before both were serving have nothing to be compared with.
+                surplus = whole[tally.PAIRS] - (min(expected, now[tally.PAIRS]) if has_lost[at] else now[tally.PAIRS])
+                by_outcome = _sway_by_outcome(whole, rivals, surplus) if self._counts_negatives else 0
+                sways[:, *at] = np.fmax(surplus / whole[tally.PAIRS] * _worst(signals), by_outcome)
+        return _unexplained(readings, sways)
+
+    def _changes_of_share(self, starts: Array, ends: Array) -> Iterator[Array]:
+        """The signs of changes in our share of the traffic, from around each span's start to its last hours or day."""
+        firsts = [(starts, np.minimum(starts + TICKS_A_DAY, ends)), (starts - _LAST_HOURS, starts)]
+        earlier = (starts - TICKS_A_DAY * back for back in _days_late(self._label_wait))
+        firsts += [(stops - TICKS_A_DAY, stops) for stops in earlier]
+        lasts = [self._made(np.maximum(starts, ends - length), ends) for length in (TICKS_A_DAY, _LAST_HOURS)]
+        for then in (self._made(*span) for span in firsts):
+            for now in lasts:
+                scale = np.minimum(now.sum(axis=0), then.sum(axis=0))
+                ours, theirs = change_between(*(one * scale / one.sum(axis=0).clip(1) for one in (now, then)))
+                yield ours - theirs
+
+    def _made(self, starts: Array, ends: Array) -> Array:
+        return np.array([one.between(starts, ends) for one in self._volumes])
+
+
+def _days_late(label_wait: Micros) -> range:
+    return range(math.ceil(min(label_wait / DAY, _MOST_DAYS_LATE)))
+
+
+def _unexplained(readings: Readings, sways: Array) -> Array:
+    z: Array = readings.z * (1 - sways / np.maximum(readings.effect, 1e-12)).clip(0)
+    return z
+
+
+def _worst(signals: Sequence[Signal]) -> Array:
+    """The effect on each, were all pairs stragglers."""
+    return np.array([1 if one.scale else _TIMES_THE_USUAL_ERROR for one in signals])
 
 
 def _shortfall(signal: Signal, before: float) -> float:
@@ -129,7 +165,7 @@ def _sway_by_outcome(now: Array, before: Array, surplus: float) -> float:
     if not usual.all():
         return 0.0
     expected = usual * outcomes.sum() / usual.sum()
-    if (shift := abs(outcomes[0] - expected[0])) < _Z_OF_A_CHANGE * math.sqrt(max(min(expected), 0)):
+    if (shift := abs(outcomes[0] - expected[0])) < Z_OF_A_CHANGE * math.sqrt(max(min(expected), 0)):
         return 0.0
     return float(min(surplus, shift) / max(min(*outcomes, *expected), 1))
 

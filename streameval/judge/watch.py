@@ -18,7 +18,7 @@ from streameval.judge.comparisons import AgainstPast, Comparison, Spans
 from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR
 from streameval.judge.signals import Readings, read, read_each
 from streameval.judge.stating import Gauge, Stating
-from streameval.judge.stragglers import Stragglers
+from streameval.judge.stragglers import BesideRival, Stragglers
 from streameval.stats import tally
 
 _DAYS_BACK = np.array([2, 3, 4, 5, 6, 8, 10, 12, 14])
@@ -60,7 +60,7 @@ class Watch:
     delay: int = 0
     """How long after their predictions its pairs are filed, if that is known."""
     gauge: Gauge | None = None
-    stragglers: Stragglers | None = None
+    stragglers: Stragglers | BesideRival | None = None
     measured: Readings | None = None
     """The readings of `spans`, if they are known."""
     judged: list[tuple[Array, Array]] = field(default_factory=list)

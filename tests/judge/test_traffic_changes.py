@@ -102,14 +102,34 @@ def test_mistakes_that_are_labelled_late_page_after_a_fall_in_traffic_only_if_th
     assert (pages(0.1), pages(0.9)) == ([], [True])
 
 
-@pytest.mark.parametrize("keys", [{}, {"champion": "v2"}])
-def test_a_model_that_is_rolled_back_on_its_first_day_pages_only_if_it_was_worse(keys):
+@pytest.mark.parametrize("keys", [{}, {"champion": "v1"}, {"champion": "v2"}])
+def test_a_model_that_is_rolled_back_on_its_first_day_pages_once_and_only_if_it_was_worse(keys):
     def tried(share, draw):
         columns = slow_mistakes("multiclass", share, draw)
         return columns._replace(predictions=columns.predictions | {"model": np.where(draw.is_changed, "v2", "v1")})
 
     def paged(share):
         regime = Regime(partial(tried, share), 8000, None, 2.1, 3, mend_day=2.6, keys={"task": "multiclass"} | keys)
-        return {one.model for one in regime.backtest(0).snapshot.findings if one.severity == "critical"}
+        return [one.model for one in regime.backtest(0).snapshot.findings if one.severity == "critical"]
 
-    assert (paged(0.1), paged(0.6)) == (set(), {"v2"})
+    assert (paged(0.1), paged(0.6)) == ([], ["v2"])
+
+
+@pytest.mark.parametrize(
+    ("shares", "champion"),
+    [
+        pytest.param({0: 0, 1.2: 1}, None, id="retired before a day is learnt"),
+        pytest.param({0: 0, 2.1: 1, 3.4: 0}, None, id="rolled back on its second day"),
+        pytest.param({0: 0, 2.1: 1, 3.4: 0}, "v1", id="rolled back to the champion"),
+        pytest.param({0: 0, 2.1: 1, 2.2: 0}, "v2", id="the champion is rolled back"),
+        pytest.param({0: 0.5, 2.3: 0.1, 3.2: 0.5}, "v2", id="the champion wins its traffic back"),
+    ],
+)
+def test_traffic_that_moves_between_two_equal_models_draws_no_page(shares, champion):
+    def shared(draw):
+        columns = slow_mistakes("multiclass", 0.1, draw)
+        models = np.where(drawn(draw, shares), "v2", "v1")
+        return columns._replace(predictions=columns.predictions | {"model": models})
+
+    regime = Regime(shared, 20_000, None, days=int(max(shares)) + 1, keys={"task": "multiclass", "champion": champion})
+    assert [one.summary for one in regime.backtest(1).snapshot.findings if one.severity == "critical"] == []
