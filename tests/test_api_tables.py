@@ -2,6 +2,7 @@
 
 import html
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ import yaml
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from streameval import Ledger, Monitor
-from tests.support.replaying import command
+from streameval.core.errors import ConfigError
+from tests.support.replaying import command, refusal
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 FAULT = datetime(2026, 3, 4, tzinfo=UTC)
@@ -34,6 +36,7 @@ FORMS = {
     "pandas": lambda rows: rows,
     "indexed": lambda rows: rows.set_index("id").astype({"site": "category"}).rename(columns=str.title),
     "polars": pl.from_pandas,
+    "polars categories": lambda rows: pl.from_pandas(rows).cast({"site": pl.Categorical}),
     "arrow": lambda rows: pa.concat_tables([pa.table(rows[:7]), pa.table(rows[7:])]),
 }
 
@@ -80,6 +83,62 @@ def test_cells_may_hold_arrays_and_mappings():
     ranked.add(pd.DataFrame({"items": [np.array([3, 4]), np.array([5, 6])], "relevant": [[4], [5]]}))
     classes.add(pd.DataFrame({"scores": [{"a": 0.8, "b": 0.2}, {"b": 0.4, "c": 0.6}], "label": ["a", "b"]}))
     assert (ranked.value("mean_reciprocal_rank"), classes.value("accuracy")) == (0.75, 0.5)
+
+
+DAYS = pd.date_range("2026-03-01", periods=2)
+
+
+@pytest.mark.parametrize(
+    ("column", "names"),
+    [
+        (DAYS, ["2026-03-01", "2026-03-02"]),
+        (DAYS + pd.Timedelta("90min"), ["2026-03-01 01:30:00", "2026-03-02 01:30:00"]),
+        (DAYS.to_period("D"), ["2026-03-01", "2026-03-02"]),
+        (pd.cut([20, 70], [0, 65, 99]), ["(0, 65]", "(65, 99]"]),
+    ],
+    ids=["days", "times", "periods", "bands"],
+)
+def test_days_and_bands_are_slices_and_parts_of_ids(column, names):
+    table, keys = (
+        pd.DataFrame({"store": 1, "part": column, "value": 3, "label": 2}),
+        {"fields": {"id": ["store", "part"]}},
+    )
+    monitor = Monitor("regression", slices=["part"], predictions=keys, labels=keys)
+    monitor.add_predictions(table)
+    monitor.add_labels(table.to_dict("records"))
+    assert [monitor.value("slice_mean_error", slice=name) for name in names] == [1, 1]
+
+
+def test_a_parquet_file_of_periods_is_refused_and_not_read_as_1970(tmp_path):
+    path = tmp_path / "days.parquet"
+    pd.DataFrame({"timestamp": DAYS.to_period("D"), "score": 0.9, "label": 1}).to_parquet(path)
+    assert "`timestamp` has pandas' periods" in refusal("replay", "--task=binary", "--predictions", path)
+
+
+def test_features_of_any_type_reject_no_row():
+    odd = {"zip": [10115, "SW1"], "age": pd.to_timedelta([1, 2], unit="D"), "file": [Path("a"), Path("b")]}
+    monitor = Monitor("binary", features=["*"])
+    monitor.add(pd.DataFrame({"score": [0.9, 0.1], "label": [1, 0]} | odd))
+    assert monitor.value("window_pairs") == 2
+
+
+def test_a_mapping_may_be_a_struct_that_lacks_some_keys_or_a_column_for_each():
+    lists = [{"items": ["a", "b"], "relevant": {"b": 2}}, {"items": ["c"], "relevant": {"c": 1}}]
+    scores = [{"scores": {"cat": 0.7, "dog": 0.3}, "label": "dog"}, {"scores": {"cow": 1.0}, "label": "cow"}]
+    for task, records, table in (("ranking", lists, pl.DataFrame), ("multiclass", scores, pd.json_normalize)):
+        by_table, by_dicts = Monitor(task), Monitor(task)
+        by_table.add(table(records))
+        by_dicts.add_predictions(numbered := [one | {"id": n} for n, one in enumerate(records)])
+        by_dicts.add_labels(numbered)
+        assert by_table.value("window_pairs") == 2
+        assert by_table.table() == by_dicts.table()
+
+
+def test_what_a_monitor_cannot_take_is_refused_with_the_cause():
+    with pytest.raises(ConfigError, match="only files can be gathered"):
+        Monitor("ranking", predictions={"gather": True})
+    with pytest.raises(TypeError, match="one column"):
+        Monitor("binary").add(pd.Series([1]))
 
 
 def test_a_notebook_gets_a_page_in_a_frame_in_which_names_stay_text(rows):

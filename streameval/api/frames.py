@@ -13,6 +13,9 @@ from streameval.core.plan import Plan
 from streameval.sources.files.columns import wanted_spellings
 from streameval.sources.files.parquet import rows_a_batch
 
+_SPELLED_TYPES = ("period", "interval")
+"""Those of pandas that Arrow would hold as bare numbers."""
+
 
 def is_table(records: object) -> bool:
     return hasattr(records, "__arrow_c_stream__") or hasattr(records, "iloc")
@@ -22,6 +25,8 @@ def as_table(frame: Any) -> Any:
     """One that can be read twice, and whose named index is a column. pandas' own stays as it is."""
     if not hasattr(frame, "iloc"):
         return pa.table(frame)
+    if not hasattr(frame, "columns"):
+        raise TypeError("expected a table, but this is one column")
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     return frame.reset_index(named) if named else frame
 
@@ -36,7 +41,7 @@ def batches_of(table: Any, plan: Plan, first_id: int | None) -> Iterator[Undecod
         columns["id"] = first_id + np.arange(len(table))
     try:
         own = pa.table({name: _without_nan(one) for name, one in columns.items()} or {"": pa.nulls(len(table))})
-    except (pa.ArrowException, OverflowError):  # a column of mixed types, in which only some rows may be at fault
+    except (pa.ArrowException, OverflowError, TypeError):  # as for mixed types, where only some rows may be at fault
         own = None
     if own is None or (not is_arrow and any(map(_has_gained_keys, own.columns))):
         yield from documents(dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
@@ -54,5 +59,7 @@ def _has_gained_keys(column: pa.ChunkedArray) -> bool:
 
 def _without_nan(column: Any) -> Any:
     """A dataframe says NaN where JSON says null."""
+    if hasattr(column, "iloc") and getattr(column.dtype, "categories", column).dtype.name.startswith(_SPELLED_TYPES):
+        column = column.astype(object).map(str, na_action="ignore")
     column = column if isinstance(column, pa.ChunkedArray) else pa.array(column, from_pandas=True)
     return pc.if_else(pc.is_nan(column), None, column) if column.type in (pa.float32(), pa.float64()) else column

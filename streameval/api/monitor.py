@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from streameval.api.frames import as_table, batches_of, is_table
 from streameval.api.records import documents
 from streameval.api.report import Figures
-from streameval.config.monitor import OFFLINE_DEFAULTS, parse_monitor
+from streameval.config.monitor import OFFLINE_DEFAULTS, parse_monitor, require_proxies_apart
 from streameval.core.config import STREAMS, Stream
-from streameval.core.errors import nearest
+from streameval.core.errors import ConfigError, nearest
 from streameval.core.messages import Delivery
 from streameval.core.plan import Plan
 from streameval.core.times import wall_clock
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Records = Iterable[Mapping[str, Any]] | Any
 """Dicts, or a table of pandas, Polars or Arrow."""
+_NAME_THE_SOURCE = "name the `source` in `add_labels`"
 
 
 class Monitor(Figures):
@@ -39,6 +40,8 @@ class Monitor(Figures):
 
     def __init__(self, task: str, **keys: Any) -> None:
         config = parse_monitor(OFFLINE_DEFAULTS | {"task": task} | keys)
+        for source in (one for one in config.sources() if one.keys.gather):
+            raise ConfigError(f"{source.key}.gather: only files can be gathered; give each list in one row or record")
         # By default the ledger holds a record about as long as the join does, so it at most doubles the memory.
         kept = [config.label_wait, *(config.windows if config.examples else ())]
         config.keep = max(kept, key=lambda length: length.micros) if config.keep is None else config.keep
@@ -57,6 +60,7 @@ class Monitor(Figures):
         if not is_table(table):
             raise TypeError("expected a table of pandas, Polars or Arrow")
         table = as_table(table)
+        require_proxies_apart(self._engine.config.sources(), "the table", _NAME_THE_SOURCE)
         for stream in STREAMS:
             self._drive(self._of_table(stream, None, table, self._rows_added))
         self._rows_added += len(table)
@@ -84,6 +88,8 @@ class Monitor(Figures):
             raise ValueError(f"`{source}` is no source of the {stream}; {nearest(source, keys)}")
         if isinstance(records, Mapping):
             raise TypeError("expected an iterable of records; put a single record in a list")
+        if source is None:
+            require_proxies_apart(self._engine.config.sources(stream), "these records", _NAME_THE_SOURCE)
         if is_table(records):
             self._drive(self._of_table(stream, source, as_table(records), None))
         else:

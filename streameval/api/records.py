@@ -27,15 +27,22 @@ def _plain(record: Any) -> Any:
         if isinstance(value, Mapping):
             return dict(value)
         if isinstance(value, datetime):  # a subclass, such as pandas' Timestamp, or its NaT
-            return value.isoformat() if value == value else None
+            return datetime.fromisoformat(value.isoformat()) if value == value else None
         if type(value).__name__ == "NAType":  # pandas' missing value
             return None
-        return str(value) if isinstance(value, np.datetime64) else value.tolist()
+        if isinstance(value, np.datetime64) or (not hasattr(value, "tolist") and _has_a_spelling(value)):
+            return str(value)
+        return value.tolist()
 
     try:
         return _as_json(msgspec.to_builtins(record, enc_hook=unwrap, builtin_types=(datetime, bytes)))
     except (AttributeError, TypeError, RecursionError):
         return Rejection("holds a value of a type that JSON could not carry", reason="malformed")
+
+
+def _has_a_spelling(value: Any) -> bool:
+    """As a path has, or pandas' periods, intervals and durations."""
+    return any("__str__" in vars(kind) for kind in type(value).__mro__ if kind is not object)
 
 
 def _as_json(value: Any) -> Any:

@@ -20,7 +20,8 @@ def check_limits(config: MonitorConfig, task: AnyTask, place: str) -> None:
     sections = {"alerts": config.alerts} | {f"models.{name}.alerts": config.alerts_of(name) for name in config.models}
     for key, alerts in sections.items():
         for limit in alerts.limits:
-            if problem := _of_metric(limit, limitable) or _of_class(limit, task) or _of_sides(limit, alerts):
+            problem = _of_metric(limit, limitable) or _of_class(limit, task)
+            if problem := problem or _of_value(limit, limitable) or _of_sides(limit, alerts):
                 raise ConfigError(f"{place}.{key}.{limit.side}s: `{limit.metric}` {problem}".lstrip("."))
 
 
@@ -71,6 +72,15 @@ def _of_class(limit: Limit, task: AnyTask) -> str | None:
     if listed and name not in listed:
         return f"names the class `{name}`, which is not among `classes`; {nearest(name, listed)}"
     return None
+
+
+def _of_value(limit: Limit, limitable: Limitable) -> str | None:
+    low, high = limitable.ranges.get(limit.metric, (0, 1))
+    if low <= limit.value <= high:
+        return None
+    bound = f"under {low:g}" if limit.value < low else f"over {high:g}"
+    as_share = f"; write {limit.value:g}% as {limit.value / 100:g}" if high == 1 < limit.value <= 100 else ""
+    return f"is never {bound}, so a {limit.side} of {limit.value:g} makes no sense{as_share}"
 
 
 def _of_sides(limit: Limit, alerts: AlertsConfig) -> str | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import permutations
 from typing import Any
 
 from streameval.config.limits import check_limits
@@ -39,6 +40,9 @@ def parse_monitor(data: Any, place: str = "") -> MonitorConfig:
         raise fail("task", f"add this key, with one of {', '.join(TASKS)}")
     task_name = str(data["task"]).lower()
     require_known("task", [task_name], TASKS)
+    for key in data.keys() - set(TASKS[task_name].config_type.__struct_fields__):
+        if others := [name for name, task in TASKS.items() if key in task.config_type.__struct_fields__]:
+            raise fail(key, f"unknown key for the task {task_name}; it is for {', '.join(others)}")
     config: MonitorConfig = convert(data | {"task": task_name}, TASKS[task_name].config_type, place)
     if problem := config.proxies and _fault_of_proxies(config):
         raise fail("labels.proxy", problem)
@@ -104,6 +108,24 @@ def require_topics_of(config: Config, monitor: MonitorConfig, place: str) -> Non
             needs = "a top-level `schema_registry: {url: …}`"
             needs += ", or `descriptor_file` and `message`" if source.keys.format == "protobuf" else ""
             raise ConfigError(f"{place}.{source.key}.format: {source.keys.format} needs {needs}")
+        for topic in source.keys.topics:
+            readers = [one for one in monitor.sources() if topic in one.keys.topics]
+            require_proxies_apart(readers, f"{place}: the topic {topic}", "give each a topic of its own")
+
+
+def require_proxies_apart(readers: list[Source], records: str, mend: str) -> None:
+    """`readers` are all offered the same records. A label that is its own check would prove the proxy perfect."""
+
+    def reading(keys: StreamConfig) -> object:
+        return keys.jq, keys.where, keys.constants.get("label"), keys.fields.get("label", "label")
+
+    for proxy, true in permutations(readers, 2):
+        are_rivals = proxy.keys.proxy and true.stream == "labels" and not true.keys.proxy
+        if are_rivals and reading(proxy.keys) == reading(true.keys):
+            raise ConfigError(
+                f"{records} would count both as the proxy `{proxy.name}` and as the true labels `{true.name}`; "
+                f"{mend}, or tell them apart with `where` or `fields.label`"
+            )
 
 
 def _fault_of_proxies(config: MonitorConfig) -> str | None:

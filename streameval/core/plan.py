@@ -69,6 +69,8 @@ class Plan:
             for name in self.kinds
             if name not in self.constants
         }
+        self.structures = {self.spelled(name) for name in self.paths if self.kinds[name] == "structure"}
+        """The paths of lists and mappings. A table may have a mapping as a column for each key."""
         is_lone_list = [self.kinds[name] for name in self.payload_fields] == ["structure"]
         has_nulls = (stream == "labels" or is_lone_list) and not row_fields
         self.path_of_nulls = self.spelled(self.payload_fields[0]) if has_nulls else None

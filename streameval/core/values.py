@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, Literal
 from uuid import UUID
@@ -41,6 +41,9 @@ def name(value: Any, field: str, limit: int) -> str:
         text = str(value)
     elif type(value) is date:
         text = value.isoformat()
+    elif isinstance(value, datetime):  # a dataframe keeps a day as its midnight
+        in_utc = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        text = in_utc.isoformat(" ").removesuffix(" 00:00:00")
     elif isinstance(value, Decimal) and value.is_finite():
         text = str(int(value)) if value == int(value) else str(value)
     elif isinstance(value, float) and math.isfinite(value):

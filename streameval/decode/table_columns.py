@@ -28,6 +28,8 @@ def table_part(table: pa.RecordBatch, plan: Plan) -> Part:
 
     for path in plan.distinct_paths:
         column = table.column(path.text) if path.text in table.schema.names else None
+        if column is None and path.text in plan.structures:
+            column = _gathered(table, path.text)
         if column is None:
             has_any = path.source == "value" and path.top_level_names & {*table.schema.names}
             columns[path.text] = _found_in_rows(table, path) if has_any else pa.nulls(len(table))
@@ -86,8 +88,21 @@ def _as_plain(column: Column) -> Column | None:
         (kind in (pa.string(), pa.large_string(), pa.string_view()), pa.string()),
     )
     with suppress(pa.ArrowInvalid):
-        return next((column.cast(plain) for fits, plain in plain_types if fits), None)
+        return next((_cast(column, plain) for fits, plain in plain_types if fits), None)
     return None
+
+
+def _cast(column: Column, kind: pa.DataType) -> Column:
+    """Arrow cannot cast a dictionary of string views, which is how Polars keeps categories."""
+    is_dictionary = pa.types.is_dictionary(column.type)
+    return column.dictionary.cast(kind).take(column.indices) if is_dictionary else column.cast(kind)
+
+
+def _gathered(table: pa.RecordBatch, name: str) -> Column | None:
+    """Columns such as `scores.cat` and `scores.dog`, as `scores`."""
+    prefix = name + "."
+    parts = {one.removeprefix(prefix): table.column(one) for one in table.schema.names if one.startswith(prefix)}
+    return pa.StructArray.from_arrays([*parts.values()], [*parts]) if parts else None
 
 
 def _found_in_rows(table: pa.RecordBatch, path: FieldPath) -> list[Any]:
@@ -112,4 +127,6 @@ def _as_values(column: Column, path: FieldPath) -> list[Any]:
         values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
     except (ValueError, OverflowError):
         raise Failure(f"the column `{path.text}` has values of type {column.type} that cannot be read") from None
+    if pa.types.is_struct(column.type):  # each row has the keys of all the others, with null
+        return [one and {key: value for key, value in one.items() if value is not None} for one in values]
     return values

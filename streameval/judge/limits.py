@@ -223,6 +223,8 @@ def _follow(book: Book, case: Case, limit: Limit, looks: list[Look], time: Micro
     if looks:  # an edit may have removed its window, or that window may be empty
         own = min(looks, key=lambda look: abs(look.length - case.signal * TICK))
         case.finding = structs.replace(case.finding, latest=float(own.figure.value))
+        if limit.excess(own.figure.value) > 0:  # longer windows may still be full of the time before the fault
+            looks = [look for look in looks if look.length <= own.length]
     proven = [verdict for look in looks if (verdict := _is_past(look.figure, limit)) is not None]
     looks_past = bool(looks) and limit.excess(looks[-1].figure.value) > 0
     if not (proven[0] if proven else looks_past):  # the shortest window that proves anything decides

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
+from streameval.config.monitor import require_proxies_apart
 from streameval.core.config import STREAMS, MonitorConfig, Source, Stream, StreamConfig
 from streameval.core.errors import ConfigError, Failure, nearest
 from streameval.core.messages import Delivery, Undecoded
@@ -74,6 +75,7 @@ def open_files(
                 readers.remove(source)
                 continue
             files[source.stream].append(cleanup.enter_context(closing(opened())))
+        require_proxies_apart(readers, str(first.path), "give each file as SOURCE=PATH")
     for source in (source for source in config.sources() if source.keys.gather):
         if rows := [file for file in files[source.stream] if file.plan is plans[source.key]]:
             assemblies.append(gathered(config, Plan(config, task, source), rows))

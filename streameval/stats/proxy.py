@@ -16,7 +16,7 @@ from streameval.stats.tables import CountsTable
 MERITS = CountsTable("merits", 2)
 """For each field of `Merits`, the two parts of its sum. After them, each proxy's checked pairs and agreements."""
 
-_AGREES_WITHIN = 0.1
+_AGREES_WITHIN, _NO_SPREAD = 0.1, 1e-12
 _ENOUGH_DISAGREEMENTS, _IMAGINED_DISAGREEMENTS = 25, 3
 
 
@@ -91,11 +91,12 @@ def estimate(sums: Merits) -> Estimate:
         y, f, graded = sums.true_sum / n, sums.proxy_sum / n, sums.graded_sum / many
         covariance, total = sums.products / n - y * f, sums.proxy_sum + sums.graded_sum
         spread_of_all = (sums.proxy_squares + sums.graded_squares - total**2 / (n + many)) / (n + many - 1)
-        trust = np.where(spread_of_all > 1e-12, covariance / (1 + n / many) / spread_of_all, 0).clip(0, 1)
+        trust = np.where(spread_of_all > _NO_SPREAD, covariance / (1 + n / many) / spread_of_all, 0).clip(0, 1)
         spread = sums.true_squares / n - y**2 - 2 * trust * covariance + trust**2 * (sums.proxy_squares / n - f**2)
         # A few checks that nearly all agree must not rule out a disagreement.
         gap = (sums.true_squares - 2 * sums.products + sums.proxy_squares) / sums.disagreements
         imagined = _IMAGINED_DISAGREEMENTS * np.maximum(1 - sums.disagreements / _ENOUGH_DISAGREEMENTS, 0)
+        imagined = np.where(spread < _NO_SPREAD, _IMAGINED_DISAGREEMENTS, imagined)  # nor checks that are all alike
         spread = spread.clip(0) + imagined * np.where(sums.disagreements > 0, gap, 1) / n
         variance = spread / n + trust**2 * (sums.graded_squares / many - graded**2).clip(0) / many
         powered = Estimate(y + trust * (graded - f), variance, n, spread)

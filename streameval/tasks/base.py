@@ -100,6 +100,7 @@ class Task(ABC, Generic[ConfigT]):
         variants, unexported = self.measures.variants, self.measures.unexported
         class_named = str if variants else partial(classes.meant_by, config=config)
         self.limitable = Limitable(self.floors, self.ceilings, variants, class_named, unexported)
+        self.limitable.ranges |= self.measures.ranges
         self.compared_slices = self.measures.compared_slices
         """The slice fields whose series a whole model's `figures` reads too."""
 

@@ -107,6 +107,7 @@ class Binary(Task[BinaryConfig]):
         of_amounts = (m.AMOUNT_PRECISION, m.AMOUNT_RECALL) if config.maps("amount") else ()
         self.headline = [*(metric(None) for metric in (*usual, *of_amounts)), *self.measures.headline]
         self.limitable.unexported |= _unexported(config)
+        self.limitable.ranges |= scoring.RANGES
         self.limitable.main_labels = scoring.first_of_each(beta=config.beta, n=config.top_n)
         if config.unlabelled_where:
             self.signals = tuple(map(watch.needing_flags, self.signals))

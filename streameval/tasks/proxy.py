@@ -19,6 +19,7 @@ from streameval.stats import proxy, tally
 from streameval.stats.confusion import ratio
 from streameval.stats.counts import Counts
 from streameval.stats.intervals import Z_95, Share
+from streameval.stats.losses import Losses, LossMetric
 from streameval.stats.profile import Profile
 from streameval.stats.proxy import MERITS, Merits
 from streameval.stats.rows import Rows
@@ -53,6 +54,7 @@ class _Proxied(Task[Any]):
         self._proxies, self._range = config.proxies, (low, high)
         self.signals = self.overall_signals = (corrected_signal(self.corrected.name, self._range),)
         self.calibration_signals = (AGREEMENT,)
+        self.limitable.ranges[self.corrected.name] = self._range
         agreements = (SOURCE_AGREEMENT(None, source=name) for name in self._proxies)
         self.headline = [self.corrected(None), *agreements, *self.headline]
 
@@ -109,6 +111,12 @@ class _Proxied(Task[Any]):
             bad = tally.SHARES["accuracy"]
             for column, values in ((tally.PAIRS, checked), (bad, checked - agreed), (bad + 1, agreed)):
                 tallies.add_to_calibration(places, column, values)
+
+    def losses(self, pairs: Pairs) -> list[Losses]:
+        """By the true labels alone, since the proxy may be wrong in just one segment."""
+        low, high = self._range
+        is_true = as_mask(pairs.extras[IS_TRUE])
+        return [Losses(LossMetric(self.corrected.name, high, low), 1 - self.merits(pairs), is_true)]
 
     def _estimate(self, summary: SeriesSummary) -> tuple[float, float]:
         sums = proxy.sums_in(summary.counts(MERITS).between(0, proxy.SIZE, 0).dense(proxy.SIZE))

@@ -85,6 +85,7 @@ class Rating(Task[RatingConfig]):
         self.reference_settings |= self.meaning
         self.headline = [MEAN_RATING(None)]
         self._scale = self._low, self._high = config.scale[0], config.scale[1]
+        self.limitable.ranges[MEAN_RATING.name] = self._scale
         words = _THUMBS + (_OPINIONS if self._scale in _SCALES_FOR_THUMBS else ())
         self._thumbs = {word: mark for pair in words for word, mark in zip(pair, self._scale, strict=True)}
         self.signals = self.overall_signals = (mean_signal(MEAN_RATING.name, 0, self._scale),)

@@ -90,6 +90,11 @@ _MAX_DIMENSIONS = 1 << 16
 _DIMENSIONS_OF_SLICES = 1 << 13
 """R² needs sums for each dimension in every pane. A field's first values get them, up to this many sums."""
 
+_RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("mean_absolute_error", "mean_squared_error", "root_mean_squared_error"), (0, math.inf)),
+    **{"mean_error": (-math.inf, math.inf), "r2": (-math.inf, 1), "cosine_distance": (0, 2)},
+}
+
 _SIZE, _LABEL, _LABEL_SQUARED, _RESIDUAL = _PER_DIMENSION = range(4)
 
 
@@ -114,6 +119,7 @@ class Regression(Task[RegressionConfig]):
         super().__init__(config, classes, measures=Measures(Percentages(), Quantiles(config)))
         shown = (m.MEAN_ABSOLUTE_ERROR, m.ROOT_MEAN_SQUARED_ERROR, m.MEAN_ERROR, m.R2)
         self.headline = [*(metric(None) for metric in shown), *self.measures.headline]
+        self.limitable.ranges |= _RANGES
         self._levels = list(config.paths_by_level)
         self.further_numbers = {field_of(level): path for level, path in config.paths_by_level.items()}
         self.layouts = {"predictions": Forecasts("value", self._levels), "labels": NumberOrVector("label")}

@@ -45,6 +45,7 @@ LOSSES = CountsTable("losses", 5)
 CALIBRATION = CountsTable("calibration", 4)
 
 OF_PROBABILITIES = ("brier_score", "log_loss", "calibration_error")
+RANGES: dict[str, tuple[float, float]] = {"mcc": (-1, 1), "log_loss": (0, math.inf)}
 
 _WORST_SURPRISE = -math.log(EPSILON)
 _Z_OF_TEN_BINS = 6

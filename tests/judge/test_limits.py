@@ -65,6 +65,14 @@ def test_the_onset_is_when_the_figure_went_past_and_latest_is_of_the_window_that
     assert found.latest == pytest.approx((4 * 0.9 + 8 * 0.6) / 12)
 
 
+def test_a_long_window_that_is_still_mostly_healthy_closes_no_finding():
+    driven = Driven("rating", judges=True, windows=["5m", "24h"], alerts={"floors": {"mean_rating": 0.8}})
+    for at, (good, bad) in enumerate([(2000, 0), (0, 40), (2, 2), (0, 40)]):
+        marks = [{"label": mark} for mark in [1] * good + [0] * bad]
+        driven.pairs([{}] * len(marks), marks, T0 + at * TICK + 1).advance(T0 + (at + 1) * TICK + 20)
+    assert [one.end for one in past_limit(driven)] == [None]
+
+
 def test_a_metric_may_have_both_a_floor_and_a_ceiling():
     driven = judged("regression", alerts={"floors": {"mean_error": -0.5}, "ceilings": {"mean_error": 0.5}})
     for at, bias in enumerate((0, 2, -2, -2, 0)):
@@ -96,6 +104,10 @@ def test_a_models_limit_for_one_class_leaves_the_monitors_for_the_others():
         ("multiclass", "classes: [cat, dog]\nalerts: {floors: {class_f1: {catt: 1}}}", "`catt`.* mean `cat`"),
         ("rating", "models: {b: {alerts: {ceilings: {r2: 1}}}}", "models.b.alerts.ceilings: `r2` is unknown"),
         ("regression", "alerts: {floors: {mean_error: 1}, ceilings: {mean_error: -1}}", "above its ceiling"),
+        ("binary", "alerts: {floors: {recall: 80}}", "`recall` is never over 1.* write 80% as 0.8"),
+        ("regression", "alerts: {ceilings: {mean_absolute_error: -1}}", "`mean_absolute_error` is never under 0"),
+        ("rating", "scale: [1, 5]\nalerts: {floors: {mean_rating: 0.8}}", "`mean_rating` is never under 1"),
+        ("multiclass", "fairness: sex", "fairness: unknown key for the task multiclass; it is for binary"),
     ],
 )
 def test_a_limit_that_could_never_be_judged_is_refused_by_name(task, text, problem):

@@ -5,13 +5,15 @@ import pytest
 from ppi_py import classical_mean_ci, ppi_mean_ci, ppi_mean_pointestimate
 
 from harness.grading import SOURCES, graded, merits
-from streameval.config.monitor import parse_monitor
+from streameval import Monitor
+from streameval.config.monitor import parse_monitor, require_topics_of
 from streameval.core.errors import ConfigError
 from streameval.stats import proxy
 from streameval.stats.intervals import Z_95
 from streameval.stats.rows import Rows
 from streameval.stats.tables import DETAIL_BITS
 from tests.support.engine import T0, Driven
+from tests.support.replaying import refusal
 
 TASKS = {"binary": "corrected_accuracy", "multiclass": "corrected_accuracy", "rating": "corrected_mean_rating"}
 HOUR = 3600
@@ -126,6 +128,39 @@ def test_a_floor_on_the_corrected_figure_pages_where_the_graders_would_not():
     driven = monitor("binary", judges=True, windows=["6h"], alerts={"floors": {"corrected_accuracy": 0.8}})
     assert hours(driven, "binary", range(4), quality=0.65, fooled=0.8) == [("past_limit", "corrected_accuracy")]
     assert driven.page("accuracy") > 0.8
+
+
+def test_checks_that_all_contradict_the_grader_have_an_interval_and_break_a_floor():
+    driven = monitor("rating", judges=True, windows=["1h"], alerts={"floors": {"corrected_mean_rating": 4}})
+    driven.send("predictions", [{"id": n} for n in range(500)])
+    driven.send("labels/grader", [{"id": n, "label": 5} for n in range(500)])
+    driven.send("labels/checks", [{"id": n, "label": 1} for n in range(30)]).advance(T0 + HOUR / 2)
+    value, lower, upper = figures(driven, "corrected_mean_rating")
+    assert value == lower == 1 < upper < 2
+    assert "past_limit" in [one.kind for one in driven.findings]
+
+
+@pytest.mark.parametrize(("broken", "segments"), [("checks", [["site=a"]]), ("grader", [])])
+def test_a_segment_is_one_where_the_true_labels_are_worse(broken, segments):
+    rng, api = np.random.default_rng(0), Monitor("rating", labels=SOURCES, slices=["site"])
+    sites = rng.choice([*"abcd"], 4000)
+    api.add_predictions({"id": n, "site": site} for n, site in enumerate(sites))
+    for source, every in (("grader", 1), ("checks", 8)):
+        marks = rng.random(len(sites)) < np.where((sites == "a") & (source == broken), 0.2, 0.9)
+        api.add_labels([{"id": n, "label": mark} for n, mark in enumerate(marks)][::every], source)
+    assert [one["where"] for one in api.explain()["segments"]] == segments
+
+
+def test_labels_that_would_be_their_own_check_are_refused(tmp_path):
+    (path := tmp_path / "both.csv").write_text("id,label\n1,1\n")
+    keys = ["--task=rating", "--set=labels=[{name: grader, proxy: true}, {name: checks}]"]
+    said = refusal("replay", *keys, "--predictions", path, "--labels", path)
+    assert "both as the proxy `grader` and as the true labels `checks`" in said
+    with pytest.raises(ConfigError, match="name the `source`"):
+        Monitor("rating", labels=SOURCES).add_labels([{"id": 1, "label": 1}])
+    topics = {"predictions": {"topic": "p"}, "labels": [one | {"topic": "marks"} for one in SOURCES]}
+    with pytest.raises(ConfigError, match="the topic marks would count both"):
+        require_topics_of(None, parse_monitor({"name": "m", "task": "rating"} | topics), "m")
 
 
 @pytest.mark.parametrize(

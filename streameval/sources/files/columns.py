@@ -21,7 +21,10 @@ def is_grouped_feature(column: str, plan: Plan) -> bool:
 def wanted_spellings(names: list[str], plan: Plan, file: str) -> dict[str, str]:
     """For each of these columns that is wanted, the plan's name for it and the file's."""
     wanted = plan.top_level_names
-    spelled = {name: name for name in names if name in wanted or is_grouped_feature(name, plan)}
+    in_parts = tuple(f"{path}." for path in plan.structures.difference(names))
+    spelled = {
+        name: name for name in names if name in wanted or name.startswith(in_parts) or is_grouped_feature(name, plan)
+    }
     return spelled | renames(names, plan, file)
 
 

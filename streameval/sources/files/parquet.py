@@ -44,6 +44,8 @@ def wanted_columns(content: Content, plan: Plan, piece: Piece) -> Iterator[tuple
     """Each batch's columns under the names that the plan has for them, and the numbers of its rows."""
     with _opened(content) as file:
         spelled = wanted_spellings([*file.schema_arrow.names, *_range_index(file)], plan, str(content.path))
+        for name in {*spelled.values()}.intersection(filter(None, map(_name_if_a_period, file.schema_arrow))):
+            raise Failure(f"{content.path}: the column `{name}` has pandas' periods; save it with .astype(str)")
         start = piece.rows_before + 1
         for batch in _batches(file, [*{*spelled.values()}], piece):
             numbers, start = np.arange(start, start + len(batch)), start + len(batch)
@@ -102,6 +104,12 @@ def _range_index(file: Any) -> dict[str, range]:
     return {
         name: one for name, one in ranges.items() if len(one) == file.metadata.num_rows and name not in schema.names
     }
+
+
+def _name_if_a_period(field: pa.Field) -> str | None:
+    """It is stored as a bare count of months or days. The type is known by its name only once pandas has used it."""
+    kind = getattr(field.type, "extension_name", "").encode() or (field.metadata or {}).get(b"ARROW:extension:name")
+    return field.name if kind == b"pandas.period" else None
 
 
 def _for_python(field: pa.Field) -> pa.Field:

@@ -77,6 +77,7 @@ class Multiclass(Task[MulticlassConfig]):
         self.limitable.unexported = scoring.unexported(
             config, fbeta=("beta", config.beta), top_k_accuracy=("top_k", config.top_k)
         )
+        self.limitable.ranges |= scoring.RANGES | {"brier_score": (0, 2)}
         self.limitable.main_labels = {"average": "micro"} | scoring.first_of_each(beta=config.beta, k=config.top_k)
         self._scores = many.ScoreReader(config, config.classes, classes)
         self.layouts = {

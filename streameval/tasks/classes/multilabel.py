@@ -68,6 +68,7 @@ class Multilabel(Task[MultilabelConfig]):
         micro = [metric(None, average="micro") for metric in (m.F1, m.PRECISION, m.RECALL)]
         self.headline = [*micro, *(metric(None, average="macro") for metric in (m.F1, m.ROC_AUC, m.AVERAGE_PRECISION))]
         self.limitable.unexported = scoring.unexported(config, fbeta=("beta", config.beta))
+        self.limitable.ranges |= scoring.RANGES
         self.limitable.main_labels = {"average": "micro"} | scoring.first_of_each(beta=config.beta)
         self._scores = many.ScoreReader(config, config.classes, classes)
         self.layouts = {

@@ -23,6 +23,7 @@ class Measure(ABC, Generic[ReadT]):
     counting: Mapping[str, Any] = {}
     headline: Sequence[Sample] = ()
     variants: Mapping[str, Sequence[str]] = {}
+    ranges: Mapping[str, tuple[float, float]] = {}
     compared_slices: Sequence[str] = ()
 
     def tables(self, rows: Rows, read: ReadT) -> Tables:
@@ -51,6 +52,7 @@ class Measures(Measure[ReadT]):
         self.counting = {key: value for one in measures for key, value in one.counting.items()}
         self.headline = [sample for one in asked for sample in one.headline]
         self.variants = {name: own for one in asked for name, own in one.variants.items()}
+        self.ranges = {name: own for one in asked for name, own in one.ranges.items()}
         self.compared_slices = [field for one in asked for field in one.compared_slices]
 
     def tables(self, rows: Rows, read: ReadT) -> Tables:

@@ -71,6 +71,8 @@ class Costs(Measure[Scored]):
         # A fixed price is applied when the sums are read, so an edit of it needs no recount.
         self._by_score = HistogramsTable(" ".join(["scores by", *by_amount]), 2) if by_amount else SCORES_BY_LABEL
         self.counting, self.headline = {"costs": by_amount}, [m.MEAN_COST(None)]
+        self.ranges = dict.fromkeys(("mean_cost", "best_mean_cost"), (0, np.inf))
+        self.ranges |= {} if config.probability else {"best_threshold": (-np.inf, np.inf)}
 
     def tables(self, rows: Rows, read: Scored) -> Tables:
         if not self._is_amount.any():

@@ -40,6 +40,7 @@ _LEAST_LABEL = np.finfo(float).eps  # as in scikit-learn
 
 class Percentages(Measure[Errors]):
     ceilings = ("mean_absolute_percentage_error", "weighted_absolute_percentage_error")
+    ranges = dict.fromkeys(ceilings, (0, math.inf))
 
     def tables(self, rows: Rows, read: Errors) -> Tables:
         sizes = np.abs(read.labels)

@@ -38,6 +38,7 @@ class Quantiles(Measure[Errors]):
         self._levels = {spell_level(level): level for level in config.paths_by_level}
         self.lacks = None if self._levels else "quantiles"
         names = tuple(self._levels)
+        self.ranges = {"pinball_loss": (0, np.inf)}
         self.variants = dict.fromkeys(self.ceilings, names)
         self.headline = [m.QUANTILE_COVERAGE(None, quantile=name) for name in dict.fromkeys(names[:1] + names[-1:])]
 
