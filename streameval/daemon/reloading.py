@@ -76,7 +76,7 @@ class Reloader:
         for key in self._needs_restart:
             log.warning("`%s` has been edited, which takes effect only at a restart", key)
         self._has_failed = not all(restarted)
-        log.info("the config is reloaded")
+        log.info("the config is reloaded%s", ", but for the errors above" * self._has_failed)
 
     def _ask(self, *_: object) -> None:
         self._is_asked = True

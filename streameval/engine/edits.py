@@ -9,7 +9,7 @@ from typing import Any
 from streameval.core.config import STREAMS, MonitorConfig
 from streameval.core.errors import StateError
 from streameval.core.sections import as_list
-from streameval.core.times import NEVER, SECOND, Micros, iso, spell
+from streameval.core.times import DAY, NEVER, SECOND, Micros, iso, spell
 from streameval.core.values import names_meant_by, tidy
 from streameval.engine.state import State
 from streameval.join.join import Join
@@ -91,6 +91,7 @@ def task_and_edits(config: MonitorConfig, state: State) -> tuple[AnyTask, Settin
     task = make_task(config, state.classes)
     new = settings_of(config, task)
     old = state.settings or new
+    new.retired = _retired_sources(config, old)
     for key, was in old.meaning.items():
         now = new.meaning.get(key, was if key.endswith(".fields.id") else None)  # a source may be taken away
         # Values may be added to `positive` or taken away. With other ones, a score would be that of another class.
@@ -110,6 +111,13 @@ def task_and_edits(config: MonitorConfig, state: State) -> tuple[AnyTask, Settin
     return task, new, keys + ["slices"] * any(field in stored for field in new.slices if field not in old.slices)
 
 
+def _retired_sources(config: MonitorConfig, old: Settings) -> dict[str, int | None]:
+    """Their labels keep their standing, or renaming a source would let the others overrule all that it has said."""
+    known = old.retired | dict(old.counting.get("priorities", ())) | dict.fromkeys(old.counting.get("proxies", ()))
+    named = {source.name for source in config.sources("labels")}
+    return {name: priority for name, priority in known.items() if name not in named}
+
+
 def _fields_in(ledger: Ledger) -> set[str]:
     return {name.partition(":")[2] for name in ledger.columns}
 
@@ -122,12 +130,17 @@ def effect_of_edits(config: MonitorConfig, stored: Manifest) -> str | None:
     said = f"{', '.join(f'`{key}`' for key in keys)} changed, so the pairs will be counted again from the ledger"
     lacking = [f"`{field}`" for field in config.unlabelled_where if field not in _fields_in(state.ledger)]
     caveat = f". Its predictions lack {', '.join(lacking)}, so `unlabelled_where` names only later ones" * bool(lacking)
+    start = complete_after(state.ledger, keys)
+    if PAIRING_KEYS.intersection(keys):
+        start = max(start, joinable_after(config, state.ledger, state.now))
     if not state.commits:  # an earlier release kept no ledger
         held = "will start with those of about the last label_wait"
-    elif (start := complete_after(state.ledger, keys)) > NEVER:
+    elif start > NEVER:
         held = f"has those since {iso(start)}"
     else:
         return f"{said}, which has all of them{caveat}"
+    if keys == ["slices"]:
+        return f"{said}, which {held}. The new slice will lack earlier ones"
     return (
         f"{said}, which {held}. Earlier ones will leave the windows, but stay in history, "
         f"and count again if the edit is undone{caveat}"
@@ -137,6 +150,21 @@ def effect_of_edits(config: MonitorConfig, stored: Manifest) -> str | None:
 def complete_after(ledger: Ledger, keys: Collection[str]) -> Micros:
     """The ledger can count again all that is later, after an edit of these keys."""
     return max(ledger.reach, ledger.paired_from, ledger.given_from if READING_KEYS.intersection(keys) else NEVER)
+
+
+def joinable_after(config: MonitorConfig, ledger: Ledger, now: Micros) -> Micros:
+    """A new join needs each pair's prediction, which may lie a whole wait before it."""
+    if ledger.reach == NEVER or config.window_by == "prediction":
+        return ledger.reach
+    return min(ledger.reach + config.label_wait.micros, now)
+
+
+def effect_of_keep(config: MonitorConfig, stored: Manifest) -> str | None:
+    """The ledger gives way all the time, so this is only about a loss of more than a day at once."""
+    if (kept_from := stored.now - config.kept_for) - stored.ledger.oldest > DAY and stored.ledger.files:
+        what = f"its records from before {iso(kept_from)}" if config.kept_for else "all of its records"
+        return f"`keep` is shorter than the ledger, so {what} will be deleted for good"
+    return None
 
 
 def memory_of(config: MonitorConfig, before: Settings) -> Micros:

@@ -12,7 +12,7 @@ import copy
 import logging
 import math
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -71,6 +71,8 @@ class Setup(NamedTuple):
     """An edit is refused if it would drop records that still wait at this time."""
     has_ledger: bool = False
     room: Room | None = None
+    retired_sources: Mapping[str, int | None] = {}
+    """Of the monitor whose ledger it reads again; see `formats.Settings`."""
 
 
 class Engine:
@@ -83,6 +85,7 @@ class Engine:
         self.state = state = State.of(old.manifest() if old else store.manifest())
         before = state.settings
         self.task, state.settings, edited = task_and_edits(config, state)
+        state.settings.retired |= setup.retired_sources
         task, reference = self.task, load_reference(config, self.task.reference_settings)
 
         self._features = FeatureIndex(config, state.features)

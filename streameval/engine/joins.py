@@ -26,8 +26,11 @@ def open_join(
 ) -> Join:
     named = [source for source in config.sources("labels") if source.name]
     priorities = {source.name: source.keys.priority for source in named}
+    retired = state.settings.retired if state.settings else {}
+    priorities |= {name: priority for name, priority in retired.items() if priority is not None}
+    proxies = [*config.proxies, *(name for name, priority in retired.items() if priority is None)]
     lowest = min([0, *priorities.values()])  # any true label overrules a proxy's
-    priorities |= {name: lowest - place for place, name in enumerate(config.proxies, 1)}
+    priorities |= {name: lowest - place for place, name in enumerate(proxies, 1)}
     rules = Rules(
         config.label_wait.micros,
         config.memory,
@@ -37,7 +40,7 @@ def open_join(
         priorities,
         task.labels_add_up,
         unlabelled_values(config),
-        config.proxies,
+        proxies,
     )
     extras: dict[str, list[str]] = {
         stream: [name for name in measures_of(task) if config.maps(name, stream)] for stream in STREAMS

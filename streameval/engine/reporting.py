@@ -6,12 +6,13 @@ from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from streameval.core import metrics as m
 from streameval.core.config import MonitorConfig
 from streameval.core.metrics import Sample
-from streameval.core.snapshot import ExampleQuery, Notice, RejectionNote, Snapshot
+from streameval.core.snapshot import ExampleQuery, HistoryQuery, Notice, Point, RejectionNote, Snapshot
 from streameval.core.times import END, NEVER, SECOND, Micros
 from streameval.engine.state import State
 from streameval.judge.judge import Judge
@@ -24,8 +25,9 @@ from streameval.report.series import absent_figures
 from streameval.report.stream import report_findings, report_stream
 from streameval.stats.profile import Profile
 from streameval.stats.summary import SeriesName
-from streameval.store.formats import Counts, Points
+from streameval.store.formats import Points
 from streameval.tasks import AnyTask
+from streameval.timeline.baseline import Span
 from streameval.timeline.features import FeatureIndex
 from streameval.timeline.parts import Part
 from streameval.timeline.series import LINGER, MODELS, limit_key
@@ -82,9 +84,12 @@ class Reporting:
         )
         stream = report_stream(config, state.counters, overflows, state.clock.last_arrival, state.now)
         stream += [*report_findings(config.name, findings), *self._of_memories(timeline, is_of_old_settings)]
-        history = partial(self.history.points, timeline.view(), _layers_by_time(state.layers))
+        history = partial(self._history_of, timeline.view(), {one.layer: [*one.covers] for one in state.layers})
         figures = (task.headline, windows, stream, rejections, notices, findings, caveats, smallest, history)
         return Snapshot(config, state.now, *figures, task.kinds_of_mistake, examples)
+
+    def _history_of(self, view: View, covers: dict[str, list[Span]], query: HistoryQuery) -> list[Point]:
+        return self.history.points(view, _layers_by_time(covers, query.every), query)
 
     def _of_memories(self, timeline: Timeline, is_of_old_settings: bool) -> Iterator[Sample]:
         state, monitor, view, now = self._state, self._config.name, timeline.view(), timeline.now
@@ -138,20 +143,28 @@ class Reporting:
         for field, admitted in self._state.series.overflowing(self._config).items():
             if admitted.latest_overflow >= self.start_of_windows(now) - self._config.memory:
                 what, key = "models" if field == MODELS else f"values of `{field}`", limit_key(field)
-                text = f"there are more {what} than {key} ({getattr(self._config, key)}), so some count as __other__"
-                yield Notice(f"limit {field}", f"{text}; raise {key}")
+                limit = getattr(self._config, key)
+                text = f"there are more {what} than {key} ({limit}), so some count as __other__; raise {key}"
+                if admitted.has_room(limit):
+                    text = f"some older pairs count as __other__, from when there were too many {what} for {key}"
+                yield Notice(f"limit {field}", text)
 
 
 def _is_whole(series: SeriesName) -> bool:
     return not series.slice_by
 
 
-def _layers_by_time(layers: list[Counts]) -> list[tuple[Micros, Micros, str]]:
-    """Each stretch of time with the newest layer that covers it."""
-    edges = sorted({edge for one in layers for span in one.covers for edge in span})
+def _layers_by_time(covers: dict[str, list[Span]], every: Micros) -> list[tuple[Micros, Micros, str]]:
+    """Each stretch of time with the newest layer that covers it, and if possible the whole step that it begins in."""
+
+    def covering(start: Micros, stop: Micros) -> list[str]:
+        return [layer for layer, own in covers.items() if any(first <= start and stop <= last for first, last in own)]
+
+    edges = np.unique([span for own in covers.values() for span in own])
+    edges = np.union1d(edges, np.ceil(edges / every) * every)
     stretches: list[tuple[Micros, Micros, str]] = []
-    for start, stop in pairwise(edges):
-        if own := [one.layer for one in layers if any(first <= start < last for first, last in one.covers)]:
+    for start, stop in pairwise(edges.tolist()):
+        if own := covering(np.floor(start / every) * every, stop) or covering(start, stop):
             if stretches and stretches[-1][1:] == (start, own[-1]):
                 start = stretches.pop()[0]
             stretches.append((start, stop, own[-1]))

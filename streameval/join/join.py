@@ -141,7 +141,8 @@ class Join:
         )
 
     def _add_to(self, found: Found, ids: Column, hashes: Array, owners: Array, batch: Predictions | Labels) -> Joined:
-        schema, old = self.log.schema, self._without_past_uses(found.entries)
+        is_held_up = batch.time - self.rules.wait <= self.log.forgotten_to
+        schema, old = self.log.schema, self._without_past_uses(found.entries, spared=owners[is_held_up])
         predictions, labels = old.predictions.extended(len(ids)), old.labels.extended(len(ids))
         columns = {"time": batch.time, "payload": batch.payload} | batch.extras
         is_used: Array | slice = slice(None)
@@ -304,12 +305,14 @@ class Join:
                 self._count_unmatched(alone, alone.take(slice(0)))
         self.log.forget(up_to)
 
-    def _without_past_uses(self, entries: Entries) -> Entries:
+    def _without_past_uses(self, entries: Entries, spared: Array) -> Entries:
+        """The ids of held-up records are `spared`, since those records may be of a past use."""
         stored = entries.predictions
         if stored.time.min(initial=END) > self.log.forgotten_to or np.diff(stored.starts).max() < 2:
             return entries
         past_predictions, past_labels = self.rules.past_uses(entries, self.log.forgotten_to)
-        predictions, labels = stored.only(~past_predictions), entries.labels.only(~past_labels)
+        predictions = stored.only(~past_predictions | np.isin(stored.owner, spared))
+        labels = entries.labels.only(~past_labels | np.isin(entries.labels.owner, spared))
         kept = Entries.of(self.log.schema, entries.id, entries.arrival, predictions, labels)
         self._count_unmatched(entries, kept)
         return kept

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streameval.core.arrays import Array
 from streameval.core.batches import NOT_STORED
-from streameval.core.columns import as_floats, distinct_values
+from streameval.core.columns import as_floats, as_mask, distinct_values
 from streameval.core.errors import ConfigError, nearest
+from streameval.core.values import names_meant_by
 from streameval.stats.summary import MISSING
 from streameval.store.formats import CATEGORY_PREFIX, NUMBER_PREFIX, SLICE_PREFIX
 
@@ -75,13 +77,22 @@ class Condition(NamedTuple):
     def _holds_for(self, text: str) -> bool:
         if self.operator in _ORDERINGS:
             return bool(_ORDERINGS[self.operator](_number(text), _number(self.value)))
-        return text == self.value
+        return text in names_meant_by(self.value)
 
 
-def meeting(conditions: Iterable[Condition], rows: pa.RecordBatch) -> pa.RecordBatch:
+def meeting(conditions: Iterable[Condition], rows: pa.RecordBatch, slices: Collection[str] = ()) -> pa.RecordBatch:
+    """A row from before one of the `slices` was stored meets no condition on it."""
     for condition in conditions:
-        rows = rows.filter(condition.holds_in(rows))
+        is_known = _is_stored(condition.field, rows) if condition.field in slices else True
+        rows = rows.filter(condition.holds_in(rows) & is_known)
     return rows
+
+
+def _is_stored(field: str, rows: pa.RecordBatch) -> Array | bool:
+    if field in features_in(rows.column_names):
+        return True
+    column = SLICE_PREFIX + field
+    return column in rows.column_names and ~as_mask(pc.equal(rows[column], NOT_STORED).fill_null(False))
 
 
 def features_in(columns: Iterable[str]) -> set[str]:

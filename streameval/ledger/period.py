@@ -3,6 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ class Selection:
     """`slices` are the fields that pairs have too. A condition on any other is looked up in the pair's prediction."""
 
     def __init__(self, open_records: OpenRecords, period: Period, slices: Collection[str] = ()) -> None:
-        self._open, self._period = open_records, period
+        self._open, self._period, self._meeting = open_records, period, partial(meeting, slices=slices)
         self._own = [one for one in period.conditions if one.field in (MODEL, *slices)]
         self._of_features = [one for one in period.conditions if one not in self._own]
 
@@ -68,7 +69,7 @@ class Selection:
             matches = matches or self._matches()
             for table in tables:
                 for rows in records.tables(table):
-                    if rows := meeting(self._period.conditions, rows) if table == PREDICTIONS else matches(rows):
+                    if rows := self._meeting(self._period.conditions, rows) if table == PREDICTIONS else matches(rows):
                         yield table, rows
 
     def standing_pairs(
@@ -85,9 +86,9 @@ class Selection:
 
     def _matches(self) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
         if not self._of_features:
-            return lambda pairs: meeting(self._own, pairs)
+            return lambda pairs: self._meeting(self._own, pairs)
         predictions = _Predictions(self._open(NEVER, math.inf), self._of_features)
-        return lambda pairs: (own := meeting(self._own, pairs)) and own.filter(predictions.has_those_of(own))
+        return lambda pairs: (own := self._meeting(self._own, pairs)) and own.filter(predictions.has_those_of(own))
 
 
 def _newest_first(records: Records, wanted_from: Callable[[], Micros]) -> Iterator[pa.RecordBatch]:

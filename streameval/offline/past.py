@@ -18,7 +18,7 @@ from streameval.core.messages import Delivery
 from streameval.core.paths import FeaturePath
 from streameval.core.snapshot import Notice
 from streameval.core.times import DAY, MAX_CLOCK_SKEW, NEVER, Micros, iso, wall_clock
-from streameval.engine.edits import PAIRING_KEYS, complete_after, task_and_edits
+from streameval.engine.edits import PAIRING_KEYS, complete_after, joinable_after, task_and_edits
 from streameval.engine.engine import Engine, Setup
 from streameval.engine.state import State
 from streameval.ledger.conditions import features_in
@@ -32,6 +32,7 @@ from streameval.tasks import AnyTask, make_task
 from streameval.timeline.baseline import Span
 
 _MEASURES = ("weight", "amount")
+_READ_ON_ARRIVAL = ("negative", "classes")
 
 
 class Past:
@@ -48,10 +49,11 @@ class Past:
         self.last_time = max(manifest.now, *(one.last for one in manifest.ledger.files))
         _require_stored(config, written, manifest.ledger.columns)
         try:
-            self._edits = task_and_edits(config, State.of(manifest))[2]
+            _, settings, self._edits = task_and_edits(config, State.of(manifest))
         except StateError as error:
             raise ConfigError(f"{str(error).partition(' Change it back')[0]} Give the records as files") from None
         self._has_other_pairs = bool(PAIRING_KEYS.intersection(self._edits)) or config.champion != written.champion
+        self.retired_sources = settings.retired
 
     @property
     def findings(self) -> list[Finding]:
@@ -67,7 +69,9 @@ class Past:
         if not (self._has_other_pairs and self.config.has_labels):
             return partial(self._records, make_task(self.config))
         config, reach = self.config, 2 * self.config.memory
-        engine = Engine(config.keeping_all(), scratch_store(), Setup(has_ledger=True))
+        engine = Engine(
+            config.keeping_all(), scratch_store(), Setup(has_ledger=True, retired_sources=self.retired_sources)
+        )
         start, stop = period.first - reach, period.last + reach + 1
         days = sorted({one.first // DAY * DAY for one in self._ledger.files if one.last >= start and one.first < stop})
         for first, last in pairwise([*days, math.inf]):
@@ -98,8 +102,8 @@ class Past:
     def notices(self, period: Period) -> Iterator[Notice]:
         """Where the period goes beyond the ledger."""
         complete = complete_after(self._ledger, self._edits)
-        if self._has_other_pairs and self._ledger.reach > NEVER and self.config.window_by == "label":
-            complete = max(complete, min(self._ledger.reach + self.config.label_wait.micros, self.last_time))
+        if self._has_other_pairs:
+            complete = max(complete, joinable_after(self.config, self._ledger, self.last_time))
         if complete > NEVER and period.first <= complete:
             yield Notice("reach", f"the ledger has every pair only since {iso(complete)}, so earlier ones are missing")
         elif NEVER < period.first < self._ledger.oldest:
@@ -144,6 +148,8 @@ def _require_stored(config: MonitorConfig, written: MonitorConfig, columns: list
     for text in set(config.features).difference(written.features):
         if not any(map(FeaturePath(text).covers, features)):
             raise ConfigError(f"--set features: the ledger has no feature `{text}`. Give the records as files")
+    for key in (key for key in _READ_ON_ARRIVAL if getattr(config, key, None) != getattr(written, key, None)):
+        raise ConfigError(f"--set {key}: the ledger has the records as they were read without it. Give them as files")
     for source in config.sources():
         was, keys = before.get(source.key), source.keys
         if was is None or _reading(was, keys) != _reading(keys, keys):

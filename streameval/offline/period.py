@@ -73,7 +73,9 @@ def period_of(
         save_mistakes(mistakes, config, records, period)
     examples = partial(newest_mistakes, config, records, period)
     snapshot = engine.report(has_read_all=True)
-    notices = [*(Notice("sample", text) for text in stretches.caveats("every figure and count")), *snapshot.notices]
+    notices = [Notice("sample", text) for text in stretches.caveats("every figure and count")]
+    # Those that meet a condition may well all lack a field that others have.
+    notices += [one for one in snapshot.notices if not (period.conditions and one.kind.startswith("slice "))]
     return Answer(engine, replace(snapshot, stream_samples=[], examples=examples, notices=notices), records)
 
 

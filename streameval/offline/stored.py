@@ -39,7 +39,7 @@ def stored_ledger(state_dir: str, monitor: MonitorConfig) -> Stored:
     folder = stored_folder(state_dir, monitor)
     manifest = read_manifest(folder)
     if not (manifest and manifest.ledger.files):
-        why = "`keep` is 0s" if not monitor.kept_for else "no checkpoint has put a record in it yet"
+        why = "`keep` is 0s" if not monitor.kept_for else "no checkpoint has a record as recent as `keep`"
         raise Failure(f"the ledger of monitor {monitor.name} is empty: {why}")
     return Stored(folder, manifest)
 

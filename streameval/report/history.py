@@ -16,6 +16,7 @@ from streameval.report.series import series_figures
 from streameval.stats.summary import PREDICTIONS, WEIGHTS, SeriesName, Summary
 from streameval.store.formats import Points
 from streameval.timeline.features import FeatureIndex
+from streameval.timeline.tiers import STEPS
 from streameval.timeline.view import FEATURES, Layer, Piece, Sums, View
 
 _QUERIES_REMEMBERED = 4
@@ -84,7 +85,10 @@ class _Reader:
     def _samples(self, counts: Layer, features: Layer, window: str, time: Micros) -> list[Sample]:
         length = self._query.lengths[window]
         pieces = counts.pieces(time - length, time)
-        if not pieces or max(piece.part.step for piece in pieces) > length:
+        steps = {piece.part.step for piece in pieces}
+        # Points that follow each other would share such steps out unevenly.
+        is_uneven = length == self._query.every and any(length % step for step in steps.intersection(STEPS))
+        if not pieces or max(steps) > length or is_uneven:
             return []
         key = (window, *(piece.key for piece in pieces))
         if key not in self.known:

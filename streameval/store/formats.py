@@ -100,6 +100,8 @@ class Settings(Struct):
     windows: list[Micros]
     slices: list[str]
     memory: Micros | None = None
+    retired: dict[str, int | None] = {}
+    """The priority of each source of labels that the config no longer names, or None if it was a proxy."""
 
 
 class TopicPosition(Struct):

@@ -64,11 +64,14 @@ class Admitted(Struct, dict=True):
         """Of the busiest values since the start. It is not stored."""
         return Counter()
 
+    def has_room(self, limit: int) -> bool:
+        return len(self.codes) - (MISSING in self.codes) <= limit
+
     def admit(self, column: Column, predicted_at: Array, limit: int, only: set[str] | None) -> Values:
         (names, places, _), free_codes = Values.of(column), self._free_codes()
         self._note_rows(names, np.bincount(places), limit)
         for name in names:
-            has_room = len(self.codes) - (MISSING in self.codes) <= limit if only is None else name in only
+            has_room = self.has_room(limit) if only is None else name in only
             if name not in self.codes and name != NOT_STORED and (name == MISSING or has_room):
                 self.codes[name] = next(free_codes)
                 if self.latest_overflow > NEVER and only is None:
@@ -84,7 +87,7 @@ class Admitted(Struct, dict=True):
         """The values that copies have admitted in other processes. False if there was no room for all of them."""
         free_codes = self._free_codes()
         for name in dict.fromkeys(name for one in copies for name in one.codes if name not in self.codes):
-            if name != MISSING and len(self.codes) - (MISSING in self.codes) > limit:
+            if name != MISSING and not self.has_room(limit):
                 return False
             self.codes[name] = next(free_codes)
             if self.latest_overflow > NEVER:

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from streameval.config.monitor import parse_monitor
+from streameval.core.times import SECOND, iso
 from streameval.engine import counting, engine
+from streameval.engine.edits import effect_of_edits, effect_of_keep
 from streameval.store.store import DiskStore
 from tests.support.engine import T0, Driven
 
@@ -119,6 +122,36 @@ def test_what_the_ledger_lacks_stays_in_history_and_comes_back_when_the_edit_is_
     undone = edited.restarted(threshold=0.5)
     assert figures(undone) == before
     assert undone.page("window_coverage", window="all") == 1
+
+
+def test_the_step_of_history_in_which_the_ledger_begins_keeps_all_its_pairs():
+    driven = fed(Driven(**KEYS, keep="5h", judges=True), range(12))
+    before = driven.history(step="4h", metric="window_pairs")
+    assert driven.restarted(threshold=0.7).history(step="4h", metric="window_pairs") == before != []
+
+
+@pytest.mark.parametrize("standing", [{"priority": 1}, {"priority": -1}, {"proxy": True}])
+@pytest.mark.parametrize("successors", [[], [{"name": "renamed"}]])
+def test_the_labels_of_a_source_that_is_renamed_or_removed_keep_their_standing(standing, successors):
+    reviews = {"name": "reviews"}
+    driven = Driven(labels=[reviews, {"name": "other"} | standing]).send("predictions", [{"id": 1, "score": 0.9}])
+    first, last = ("other", "reviews") if standing == {"priority": 1} else ("reviews", "other")
+    driven.send(f"labels/{first}", [{"id": 1, "label": 1}], T0 + 1)
+    driven.send(f"labels/{last}", [{"id": 1, "label": 0}], T0 + 2)
+    edited = driven.restarted(labels=[reviews, *(one | standing for one in successors)])
+    assert [one.page("precision") for one in (edited, edited.restarted(label_wait="2d"))] == [1, 1]
+
+
+def test_check_knows_that_a_new_join_begins_a_wait_later_and_that_a_shorter_keep_deletes():
+    driven = fed(Driven(**KEYS, keep="3d"), range(0, 96, 3))
+    stored = driven.engine.state.manifest()
+
+    def said(effect_of, **keys):
+        return effect_of(parse_monitor({"name": "m", "task": "binary", "keep": "3d"} | KEYS | keys), stored)
+
+    assert iso(stored.ledger.reach) in said(effect_of_edits, threshold=0.7)
+    assert iso(stored.ledger.reach + 9 * HOUR * SECOND) in said(effect_of_edits, label_wait="9h")
+    assert (said(effect_of_keep), "deleted for good" in said(effect_of_keep, keep="1d")) == (None, True)
 
 
 def test_a_longer_window_has_at_once_the_days_that_the_shorter_had_let_go():

@@ -24,6 +24,20 @@ def test_a_job_that_stalls_and_then_sends_all_it_owes_loses_no_pair(keys, held_u
     assert stalled.page("late_records_total", stream="labels") in (0, None)
 
 
+@pytest.mark.parametrize("keys", [{}, {"default_label": 0}])
+def test_held_up_labels_find_each_past_use_of_their_ids(keys):
+    driven, days = Driven(label_wait="1h", **keys), [T0 + day * 24 * HOUR for day in range(4)]
+    for made in days:
+        driven.send("predictions", [{"id": sensor, "score": 0.9} for sensor in "ab"], made).advance(made + 600)
+        driven.engine.checkpoint()
+    labels = [{"id": sensor, "label": 1, "timestamp": made + 60} for made in days for sensor in "ab"]
+    driven.advance(days[-1] + 2 * HOUR).send("labels", labels, days[-1] + 2 * HOUR)
+    assert (driven.page("window_pairs"), driven.page("precision")) == (8, 1)
+    later = driven.send("predictions", [{"id": "a", "score": 0.9}], days[-1] + 2.5 * HOUR).advance(days[-1] + 9 * HOUR)
+    assert later.page("window_pairs") == 8 + bool(keys)
+    assert later.page("waiting_records", stream="predictions") == 0
+
+
 def test_a_record_that_is_sent_again_after_its_id_was_forgotten_is_a_duplicate():
     driven = fed(Driven(**KEYS), range(6))
     before, accepted = figures(driven), driven.page("records_total", outcome="accepted")

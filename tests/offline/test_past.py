@@ -198,13 +198,26 @@ def test_a_backtest_of_the_ledger_is_that_of_the_same_records_in_files(stored):
         ("--set=slices=city", "has no field `city`"),
         ("--set=unlabelled_where.action=block", "unlabelled_where: the ledger has no field `action`"),
         ("--set=labels.fields.label=y", "cannot read them another way"),
+        ("--set=negative=ok", "negative: the ledger has the records as they were read without it"),
         ("--labels=l.csv", "give --predictions"),
     ],
 )
 def test_a_bad_question_gets_a_clear_error(argument, message, stored):
-    stored().pairs([{"score": 1}], [{"label": 1}]).engine.checkpoint()
+    stored(positive=[1]).pairs([{"score": 1}], [{"label": 1}]).engine.checkpoint()
     with pytest.raises(ConfigError, match=message):
         run("replay", argument)
+
+
+def test_a_condition_knows_other_spellings_and_leaves_out_the_time_before_its_slice_was_stored(stored):
+    keys = {"slices": ["tier", "vip", "plan"], "features": []}
+    driven = stored(**keys).restarted(slices=["tier", "vip"])
+    driven.pairs([{"score": 1, "tier": 2, "vip": True, "plan": "x"}] * 5, [{"label": 1}] * 5)
+    driven = driven.restarted(**keys).pairs([{"score": 1, "plan": "y"}, {"score": 1}], [{"label": 1}] * 2)
+    driven.engine.checkpoint()
+    conditions = {"tier=2.0": 5, "vip=True": 5, "plan!=x": 2, "plan=__missing__": 1}
+    answers = {text: run("replay", f"--where={text}") for text in conditions}
+    assert {text: figure(one, "window_pairs") for text, one in answers.items()} == conditions
+    assert not [text for text in answers["plan=__missing__"]["warnings"] if "has had the field" in text]
 
 
 def test_unlabelled_where_can_be_tried_on_a_stored_feature(stored):

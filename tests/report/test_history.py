@@ -74,6 +74,11 @@ def test_to_ends_it_and_no_step_is_finer_than_what_is_kept(driven):
     assert min(figures(driven, "5m", 0, metric="accuracy")) > MIDNIGHT + 2 * DAY - 3600
 
 
+def test_a_step_that_hours_do_not_fill_evenly_goes_back_only_as_far_as_shorter_ones(driven):
+    assert min(figures(driven, "90m", 0, metric="window_pairs")) > MIDNIGHT + 2 * DAY - 3600
+    assert min(figures(driven, "2h", 0, metric="window_pairs")) == MIDNIGHT + 7200
+
+
 def test_the_step_under_way_follows_new_records():
     driven = Driven(judges=True, features=["age"])
     for age, mean in ((20, 20), (40, 30)):

@@ -23,7 +23,7 @@ from streameval.daemon.check.size import RowBytes, ledger_row_bytes, size_when_f
 from streameval.daemon.check.stream import StreamFindings, shortened
 from streameval.decode.binary_formats import binary_reader
 from streameval.decode.decoder import Decoder
-from streameval.engine.edits import effect_of_edits
+from streameval.engine.edits import effect_of_edits, effect_of_keep
 from streameval.engine.engine import Engine, Setup
 from streameval.engine.intake import Reading
 from streameval.export.table import plain, table
@@ -221,12 +221,16 @@ class _MonitorCheck:
             return
         if stored:
             try:
-                if effect := effect_of_edits(monitor, stored):
+                for effect in filter(None, (effect_of_edits(monitor, stored), effect_of_keep(monitor, stored))):
                     self._say(f"At the next start: {effect}.", "yellow")
             except StateError as error:
                 self._fail(f"`run` would refuse the stored state of {error}")
             if stored.settings and monitor.label_wait.seconds < stored.settings.counting.get("label_wait", 0):
-                self._say("label_wait is now shorter, so `run` will ask before it drops waiting records.", "yellow")
+                self._say(
+                    "label_wait is now shorter. If that drops waiting records, `run` will refuse to start, "
+                    f"unless you add `--drop-waiting {monitor.name}`.",
+                    "yellow",
+                )
 
     def _estimate_size(self, predictions: list[StreamFindings], labels: list[StreamFindings]) -> None:
         monitor = self._monitor
