@@ -9,6 +9,7 @@ from streameval.core.config import Stream
 from streameval.offline.init.columns import Column, as_name, columns_of, is_number, named
 from streameval.offline.init.draft import Draft, FillIn, Guess
 from streameval.offline.init.samples import Sample, Samples
+from streameval.sources.files import coco
 
 _SIDES = {
     "xyxy": ("xmin ymin xmax ymax", "minx miny maxx maxy", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom"),
@@ -31,8 +32,7 @@ class Gathered(NamedTuple):
         what = "box" if self.task == "detection" else "item"
         for stream, own in self.fields.items():
             kept = {key: one for key, one in monitor[stream]["fields"].items() if key not in _LISTS[self.task]}
-            gather = Guess(True, f"each row is one {what}, so the rows of an id make one record")
-            monitor[stream] = {"gather": gather} | monitor[stream] | {"fields": kept | own}
+            monitor[stream] = {"gather": _gathering(what)} | monitor[stream] | {"fields": kept | own}
         if "labels" in self.fields:
             monitor.pop("default_label", None)
         if len(self.box_formats) > 1:
@@ -58,6 +58,25 @@ def folder_keys(formats: list[str]) -> Draft:
     elif "COCO" not in formats:
         keys["box_units"] = Guess("fraction", "YOLO's boxes are fractions of the image")
     return keys
+
+
+def keys_for_rows_of_boxes(predictions: Sample, is_beside_coco: bool) -> Draft:
+    """For predictions with a row for each box, beside labels in a format of their own."""
+    columns = [] if predictions.folder_format else columns_of(predictions)
+    boxes, image = _boxes(columns, "score"), named([one for one in columns if one.is_plain], "image", "id")
+    if not (boxes and image) or (is_beside_coco and coco.is_results(predictions.rows)):
+        return {}
+    fields = {name: _guess(own) for name, own in ({"id": [image]} | boxes.columns).items()}
+    keys: Draft = {"predictions": {"gather": _gathering("box"), "fields": fields}}
+    if is_beside_coco and boxes.box_format not in (None, "xywh"):
+        keys["box_format"] = FillIn(f"the streams have {boxes.box_format} and xywh; convert the predictions with `jq`")
+    elif boxes.box_format:
+        keys["box_format"] = Guess(boxes.box_format, "from the names of the columns")
+    return keys
+
+
+def _gathering(what: str) -> Guess:
+    return Guess(True, f"each row is one {what}, so the rows of an id make one record")
 
 
 def gathered(samples: Samples, task: str | None) -> Gathered | None:

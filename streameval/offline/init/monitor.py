@@ -9,7 +9,7 @@ from streameval.core.times import DAY, Duration, Micros, spell
 from streameval.offline.init import positives
 from streameval.offline.init.columns import Column, as_name, columns_of, named, named_or_first
 from streameval.offline.init.draft import Draft, FillIn, Guess, open_questions, values_of
-from streameval.offline.init.gathering import folder_keys, gathered
+from streameval.offline.init.gathering import folder_keys, gathered, keys_for_rows_of_boxes
 from streameval.offline.init.outputs import FINDERS, Evidence, Output, likely_tasks
 from streameval.offline.init.samples import Sample, Samples
 from streameval.sources.files import coco
@@ -76,9 +76,11 @@ def draft_monitor(samples: Samples, task: str | None) -> Draft:
     is_coco = bool(samples.labels and samples.labels.rows and coco.is_annotations(samples.labels.rows[0]))
     if formats := [one.folder_format for one in (samples.labels, samples.predictions) if one and one.folder_format]:
         monitor |= folder_keys(formats + ["COCO"] * is_coco) | {"windows": _WINDOWS_OF_FILES}
-        return _tried(monitor | {"predictions": {}, "labels": {}}, samples)
+        rows_of_boxes = keys_for_rows_of_boxes(samples.predictions, is_coco)
+        return _tried(monitor | {"predictions": {}, "labels": {}} | rows_of_boxes, samples)
     if is_coco:
-        return monitor | {"task": Guess("detection", "the labels are in COCO's format"), "box_format": "xywh"}
+        monitor |= {"task": Guess("detection", "the labels are in COCO's format"), "box_format": "xywh"}
+        return monitor | keys_for_rows_of_boxes(samples.predictions, is_coco)
     if rows := gathered(samples, task):
         return _tried(rows.added_to(monitor | _of_records(rows.samples, rows.task)), samples)
     return _tried(monitor | _of_records(samples, task), samples)

@@ -204,12 +204,14 @@ def test_bad_input_gets_a_clear_error(tmp_path, monkeypatch, flags, message):
     assert (tmp_path / "mine.yaml").read_text() == "listen: here"
 
 
-def test_coco_files_are_known(tmp_path):
+@pytest.mark.parametrize("predictions", ["results.json", "rows.csv"])
+def test_coco_files_are_known(predictions, tmp_path):
     box = {"image_id": 1, "category_id": 1, "bbox": [5, 5, 10, 10]}
     truth = {"images": [{"id": 1}], "categories": [{"id": 1, "name": "cat"}], "annotations": [box]}
     (tmp_path / "results.json").write_text(json.dumps([box | {"score": 0.9}]))
     (tmp_path / "truth.json").write_text(json.dumps(truth))
-    inputs = ("--predictions", tmp_path / "results.json", "--labels", tmp_path / "truth.json")
+    (tmp_path / "rows.csv").write_text("image_id,label,conf,x,y,w,h\n1,cat,0.9,5,5,10,10\n")
+    inputs = ("--predictions", tmp_path / predictions, "--labels", tmp_path / "truth.json")
     invoke("init", *inputs, "-o", tmp_path / "draft.yaml")
     page = Page(invoke("replay", "-c", tmp_path / "draft.yaml", *inputs, "--format", "prometheus").stdout)
     assert page("mean_iou", window="24h") == 1
