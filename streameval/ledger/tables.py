@@ -64,7 +64,9 @@ class Codec:
         if not isinstance(batch, Labels):
             columns |= {"model": batch.model} | _prefixed(SLICE_PREFIX, batch.slices)
         if isinstance(batch, Predictions):
-            columns |= _prefixed(NUMBER_PREFIX, batch.numbers) | _prefixed(CATEGORY_PREFIX, batch.categories)
+            only_text = {name for name in batch.categories if batch.numbers[name].null_count == len(batch)}
+            numbers = {name: column for name, column in batch.numbers.items() if name not in only_text}
+            columns |= _prefixed(NUMBER_PREFIX, numbers) | _prefixed(CATEGORY_PREFIX, batch.categories)
         if isinstance(batch, Duels):
             columns |= {"rival": batch.rival}
             columns |= _prefixed(_RIVAL_PREFIX, self._of_predictions.columns(batch.rival_prediction))
@@ -106,8 +108,10 @@ class Codec:
         slices = {field: _slice_values(columns, field) for field in self._slices}
         if name == PREDICTIONS:
             known = (ids, time, micros_of(columns["arrival"]), _read(self._of_predictions, columns), columns["model"])
-            features = (_unprefixed(prefix, columns) for prefix in (NUMBER_PREFIX, CATEGORY_PREFIX))
-            return Revisions(*known, slices, next(features), next(features), extras, sign=sign)
+            categories = _unprefixed(CATEGORY_PREFIX, columns)
+            numbers = dict.fromkeys(categories, pa.nulls(len(table), pa.float64()))
+            numbers |= _unprefixed(NUMBER_PREFIX, columns)
+            return Revisions(*known, slices, numbers, categories, extras, sign=sign)
         weight = extras.pop("weight").to_numpy()
         for key in filter(_is_of_a_proxy, columns):
             labels = self._of_labels.payloads({"id": ids, "label": pc.coalesce(columns[key], columns["label"])})

@@ -96,6 +96,12 @@ def test_odd_paths_and_values_stay_text(tmp_path):
     assert next(csv.DictReader(io.StringIO(monitor.printed("FROM pairs", "csv").decode())))["it's"] == "'=1+1"
 
 
+def test_a_feature_has_a_column_of_numbers_beside_its_text_only_if_it_has_had_both(tmp_path):
+    monitor = Monitor(tmp_path, features=["device", "zip"])
+    monitor.driven.pairs([{"score": 0.5, "device": "phone", "zip": one} for one in (10115, "SW1")], [{"label": 1}] * 2)
+    assert [name for name in monitor.rows("FROM pairs")[0] if name.startswith("number:")] == ["number:zip"]
+
+
 def test_findings_are_those_of_the_judge(tmp_path):
     monitor = Monitor(tmp_path, judges=True, windows=["1h"], alerts={"floors": {"recall": 0.8}})
     monitor.driven.advance(T0).pairs([{"score": 0.1}] * 500, [{"label": 1}] * 500, T0 + 1).advance(T0 + 1200)
