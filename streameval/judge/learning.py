@@ -3,7 +3,7 @@
 import numpy as np
 
 from streameval.core.arrays import Array
-from streameval.core.times import DAY, TICK
+from streameval.core.times import DAY, HOUR, TICK
 from streameval.judge.book import QUALITY, RIVAL, Book, Case, Subject
 from streameval.judge.past import DAYS_LEARNT, TICKS_A_DAY, Past
 from streameval.stats import tally
@@ -15,10 +15,12 @@ LEAST_BAR = 5.0
 GROSS_BAR = 2 * LEAST_BAR
 """The bar until `LEAST_DAYS` have their peaks."""
 LASTING = 3 * TICKS_A_DAY
-"""A finding that closes sooner may be a habit, such as the weekend, and its days are learnt."""
+"""A finding that closes sooner may be a habit, such as the weekend. Its days are learnt unless it `is_unusual`."""
 
 _LEAST_SPREAD = 0.5
 _DAYS_OF_A_SLIDE = 5
+_DAYS_BETWEEN_HABITS = np.array([1, 2, 3, 7])
+"""Up to three, for one of working days."""
 
 
 def learnt_days(book: Book, past: Past, subject: Subject, today: int, lead: int = 0) -> list[int]:
@@ -42,6 +44,12 @@ def known_peaks(book: Book, past: Past, subject: Subject, today: int, lead: int 
     peaks, spoilt = past.peaks.get(subject.watch, {}), _spoilt(book, subject, today, lead)
     days = (day for day in sorted(peaks) if day < today)
     return {day: peaks[day] for day in days if not any(start <= day * DAY < stop for start, stop in spoilt)}
+
+
+def repeats_a_habit(book: Book, case: Case) -> bool:
+    """Whether an earlier finding of its subject opened at about the same time of a day or a week before."""
+    gaps = np.array([case.finding.start - one.finding.start for one in book.cases_of(case.subject)])
+    return bool((np.abs(gaps[:, None] - _DAYS_BETWEEN_HABITS * DAY) <= 2 * HOUR).any())
 
 
 def note_peaks(peaks: dict[int, Array], today: int, z: Array, at_most: Array | float) -> None:
@@ -88,12 +96,12 @@ def _spoilt(book: Book, subject: Subject, today: int, lead: int) -> list[Span]:
 
 
 def _whole_days(case: Case, today: int, lead: int) -> Span | None:
-    """Those of a fault that was open at midnight, or that lasted, as a series with that lead meets them."""
+    """Those of a fault that was open at midnight, or was no habit, as a series with that lead meets them."""
     end, later = min(case.finding.end or np.inf, today * DAY), case.lead - lead
     if (
         case.is_fault
         and case.finding.start <= today * DAY
-        and (end == today * DAY or end / TICK - case.onset > LASTING)
+        and (end == today * DAY or case.is_unusual or end / TICK - case.onset > LASTING)
     ):
         return (case.onset + later) // TICKS_A_DAY * DAY, ((end + max(later, 0) * TICK) // DAY + 1) * DAY
     return None

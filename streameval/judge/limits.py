@@ -191,11 +191,11 @@ def judge_limit(
         if _is_about(case, limit):
             _follow(book, case, limit, looks, time)
         return
-    if series.slice_by and book.open_case(subject_of(subject.watch, SeriesName(series.model))):
+    of_model = subject_of(subject.watch, SeriesName(series.model))
+    if book.open_case(of_model):
         return
     # A window that reaches back before the last close still holds the fault that was mended.
-    closed_at = book.closed_at(subject)
-    since = -np.inf if closed_at is None else closed_at * TICK
+    since = max(book.closed_at(one) or -np.inf for one in (subject, of_model)) * TICK
     for window, length, figure in looks:
         if time - length >= since and _is_past(figure, limit):
             what = wording.figure_of(limit.metric.removeprefix("class_"), series)

@@ -64,6 +64,7 @@ class ModelJudge:
         watches = [self._watch(series, QUALITY) for series in by_age if self._is_due(series)]
         for watch in watches:
             watch.may_open &= ~left_to_rival(watch)
+            watch.since = np.maximum(watch.since, self._end_of_rivalry(watch))
         if (case := book.open_case(subject_of(QUALITY, self._model))) and case.lead not in map(self._lead, by_age):
             book.close(case.subject, int(self._evidence.ends[0]) * TICK)
         self._follow_and_learn(watches)
@@ -117,7 +118,7 @@ class ModelJudge:
         is_first_day_off = (
             (is_quality or series.dimensions > 0) and comparison.usual is not None and not comparison.usual.knows_today
         )
-        if len(known) >= LEAST_DAYS and not is_first_day_off:
+        if has_learnt := len(known) >= LEAST_DAYS and not is_first_day_off:
             # Parts are many, and neither drift nor miscalibration is proof of harm.
             is_no_proof = watch == PREDICTIONS or series.slice_by == CALIBRATION
             # Vectors are few, and days differ in them smoothly, with no storms.
@@ -141,6 +142,7 @@ class ModelJudge:
             self._ends(series),
             np.sqrt(bars**2 + more),
             least,
+            has_learnt=has_learnt,
         )
         if series.slice_by == CALIBRATION:  # any burst of labels sways it
             made.shortest = TICKS_AN_HOUR * (8 if comparison.has_sharp_habits else 2)
@@ -254,6 +256,15 @@ class ModelJudge:
             return either
 
         return stands_in
+
+    def _end_of_rivalry(self, watch: Watch) -> Array:
+        """For each tick, when the last finding against a rival closed. Its fault must not page again."""
+        ends = np.zeros(len(watch.ends), np.int64)
+        for case in self._evidence.book.cases_of(subject_of(RIVAL, self._model)):
+            if case.finding.end is not None:
+                closed_at = int(case.finding.end // TICK)
+                ends[watch.ends >= closed_at] = closed_at + case.lead - watch.lead
+        return ends
 
     def _least(self, series: SeriesName, watch: str) -> float:
         if series.dimensions:

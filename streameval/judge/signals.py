@@ -79,6 +79,8 @@ class Signal(NamedTuple):
     """Whether its tallies have `BOX_ERRORS`."""
     has_wobble: bool = False
     """Whether its z allows already for the wander of healthy hours."""
+    is_of_logs: bool = False
+    """Whether its z is that of the log of a ratio."""
     scale: tuple[float, float] | None = (0, 1)
     """The figure's worst and best value. Without them, its effect is measured against what is usual."""
 
@@ -360,7 +362,9 @@ POOLED_ROC_AUC = ROC_AUC._replace(is_rough=True)
 AVERAGE_PRECISION = Signal("average_precision", _average_precision, 0.4, _outcome_columns("recall"), is_rough=True)
 MEAN_AVERAGE_PRECISION = AVERAGE_PRECISION._replace(metric="mean_average_precision")
 OF_CLASSES = (RECALL, PRECISION, AVERAGE_PRECISION)
-SCALED_ERROR = Signal("mean_absolute_error", partial(_error, True), 2.0, tally.PAIRS, has_wobble=True, scale=None)
+SCALED_ERROR = Signal(
+    "mean_absolute_error", partial(_error, True), 2.0, tally.PAIRS, has_wobble=True, is_of_logs=True, scale=None
+)
 ERROR = SCALED_ERROR._replace(compare=partial(_error, False), is_duelled=True, unless=SCALED_ERROR)
 DRIFT = Signal("prediction_psi", _drift, 1.0, tally.PREDICTIONS)
 MEAN_PREDICTION = Signal("mean_prediction", _mean_prediction, np.inf, tally.MOMENTS)

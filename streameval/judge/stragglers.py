@@ -52,6 +52,7 @@ class Stragglers:
         """The z of as much of each effect as they cannot explain."""
         changes, earlier = self._changes_of_volume(starts, ends)
         is_new = (starts < self.born + TICKS_A_DAY) & (not self.minds_rises)
+        is_new &= self._has_fallen_since_birth(starts, ends)
         changes, sways = np.where(is_new, -1, changes), np.zeros(readings.z.shape)
         for at in zip(*np.nonzero(changes if self.minds_rises else changes < 0), strict=True):
             span = int(np.clip(self.born, starts[at], ends[at])), int(ends[at])
@@ -91,6 +92,13 @@ class Stragglers:
                 now, then = self._volume.between(firsts, ends), self._volume.between(firsts - back, ends - back)
                 changes = np.where(changes, changes, change_between(now, then))
         return changes, earlier
+
+    def _has_fallen_since_birth(self, starts: Array, ends: Array) -> Array:
+        firsts = np.maximum(starts, ends - _LAST_HOURS)
+        rate = self._volume.between(np.full_like(firsts, self.born), firsts) / np.maximum(firsts - self.born, 1)
+        made = self._volume.between(firsts, ends)
+        has_fallen: Array = (made == 0) | (change_between(made, rate * (ends - firsts)) < 0)
+        return has_fallen
 
     @cached_property
     def _volume(self) -> Volume:

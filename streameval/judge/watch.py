@@ -15,6 +15,7 @@ from streameval.core.findings import Kind
 from streameval.core.times import TICK
 from streameval.judge.book import Book, Case, Subject
 from streameval.judge.comparisons import AgainstPast, Comparison, Spans
+from streameval.judge.learning import repeats_a_habit
 from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR
 from streameval.judge.signals import Readings, read, read_each
 from streameval.judge.stating import Gauge, Stating
@@ -33,6 +34,7 @@ class Change(NamedTuple):
     tick: int
     case: Callable[[], Case] | None
     """Makes the one that opens then. Without it, the open one closes."""
+    has_learnt: bool = False
 
 
 @dataclass(eq=False)
@@ -50,6 +52,8 @@ class Watch:
     """Without one, it looks back a day at most."""
     shortest: int = 1
     """The shortest span that may open a finding."""
+    has_learnt: bool = True
+    """Whether its bars are those that the stream has taught."""
     may_open: Array | bool = True
     has_labels: Array | bool = True
     """Whether labels have just come, where a missing one counts as a negative."""
@@ -99,7 +103,7 @@ class Watch:
             at = int(changes.argmax())
             then, sureness = Readings(*(one[..., at] for one in readings)), (is_over * readings.z / bars)[..., at]
             opened = partial(self._stating(book).case, then, sureness, spans.starts[:, at], int(spans.ticks[at]))
-            return Change(int(spans.ticks[at]), None if case else opened)
+            return Change(int(spans.ticks[at]), None if case else opened, self.has_learnt)
         if self.bar_of_days is None or self.ends[-1] % TICKS_A_DAY or spans.starts[0, -1] == self.ends[-1]:
             return None
         return self._close_by_days(case) if case else self._open_by_days(book)
@@ -137,6 +141,10 @@ class Watch:
         (gain,) = read_each([self.comparison.signals[which]], [(fault, recent)])
         # Part of the gain may be only that the hour has changed.
         own_share = ((fault_effect - effect) / np.maximum(gain.effect[0], 1e-12)).clip(0, 1)
+        if self.comparison.signals[which].is_of_logs:
+            # A few records may lack all of a fault's rare large errors. Their log would take that for a sure gain.
+            growth = gain.effect[0].clip(1e-9)
+            own_share *= growth / (1 + growth) / np.log1p(growth)
         is_better, is_small = gain.z[0] * own_share > self.bars[which, :, None], effect < fault_effect / 3
         is_calm = ~np.logical_or.accumulate(is_over.any(axis=0), axis=0)
         is_usual = (z < np.maximum(self.bars[which, :, None] / 2, _USUAL_Z)) | (effect < self.least[which] / 2)
@@ -193,7 +201,7 @@ class Watch:
             sureness *= z > self.bar_of_days
         if not sureness.any():
             return None
-        return Change(end, partial(self._stating(book).case, readings, sureness, starts, end))
+        return Change(end, partial(self._stating(book).case, readings, sureness, starts, end), self.has_learnt)
 
     def _close_by_days(self, case: Case) -> Change | None:
         """The evidence since the onset has faded, or the last days look usual and surely better, or have no pairs."""
@@ -220,7 +228,9 @@ def follow(book: Book, watches: Sequence[Watch]) -> None:
         for one in watches:
             one.note_judged(book, after, change.tick if change else last)
         if change and change.case:
-            book.open(change.case())
+            case = change.case()
+            case.is_unusual = change.has_learnt and not repeats_a_habit(book, case)
+            book.open(case)
         elif change:
             book.close(watches[0].subject, change.tick * TICK)
         after = change.tick if change else last

@@ -317,6 +317,7 @@ class Case(Struct):
     baseline: list[float] | None
     is_accepted: bool
     lead: int = 0
+    is_unusual: bool = False
 
 
 class Judge(Struct):

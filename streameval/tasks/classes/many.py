@@ -384,8 +384,8 @@ def class_notices(
         yield Notice(
             "classes",
             f"{'no label is among' if is_disjoint else 'some labels are none of'} the predicted classes: labels have "
-            f"{ours}, and predictions {theirs}. Both must name the classes alike; for labels that are indexes, list "
-            "the indexes as `classes`",
+            f"{ours}, and predictions {theirs}. Unless the model never chooses those, make both name the classes "
+            "alike; for labels that are indexes, list the indexes as `classes`",
         )
     unseen = [names[code] for code in listed if code < len(names) and not support[code]]
     if unseen and total >= max(least, _LABELS_A_CLASS * len(listed)):
