@@ -1,7 +1,10 @@
 """Dealing a monitor's waiting records out again, when `shards` or `spark.dir` has changed. It needs no Spark."""
 
 import logging
+import shlex
 import uuid
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from msgspec import structs
@@ -54,6 +57,8 @@ def deal(config: Config, monitor: MonitorConfig, store: Store) -> None:
         attachments.put(_UNUSED, unused or None)
         store.commit(state.manifest())
 
+    if old:
+        _claim(monitor, state, old, partial(commit, unused))
     if new and not stays:  # noted before anything is written there, so that a kill leaves nothing behind for good
         commit(unused := [*(one for one in unused if not _is_emptied(config, one)), _stored(new)])
     try:
@@ -75,6 +80,22 @@ def deal(config: Config, monitor: MonitorConfig, store: Store) -> None:
         store.folder_in(None, name).restore([])
 
 
+def _claim(monitor: MonitorConfig, state: State, folder: SharedFolder, commit: Callable[[], None]) -> None:
+    """Two daemons in one folder would delete each other's files. The first to start has it."""
+    try:
+        if (last := state.claim) and not folder.has_claim(last):
+            raise StateError(
+                f"monitor {monitor.name}: its folder {folder.name} in spark.dir is gone, or a copy of this state has "
+                f"taken it over. Put it back, or start afresh with `--rebuild-monitor {shlex.quote(monitor.name)}`"
+            )
+        state.claim = folder.new_claim()
+        commit()
+        if last:
+            folder.give_up(last)
+    except Unavailable as error:
+        raise StateError(str(error)) from None
+
+
 def _move(monitor: MonitorConfig, state: State, store: Store, new: SharedFolder | None, stays: bool) -> None:
     try:
         joins = _dealt(monitor, state, store.folder("join"), store.folder_in(new, "join"))
@@ -83,6 +104,8 @@ def _move(monitor: MonitorConfig, state: State, store: Store, new: SharedFolder 
             name = f"ledger/{one.table}"
             file = one.file if stays else _copied(one.file, store.folder(name), store.folder_in(new, name), state)
             state.ledger.files[at] = structs.replace(one, file=file, owner=(0, 0))
+        if not stays:
+            state.claim = new.new_claim() if new else None
     except Unavailable as error:
         raise StateError(str(error)) from None
     state.shared, store.shared = _stored(new) if new else None, new

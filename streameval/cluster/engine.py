@@ -27,7 +27,7 @@ from streameval.engine.summing import Frame
 from streameval.join.clock import StreamClock
 from streameval.sources.kafka.fetch import Partition
 from streameval.store import formats
-from streameval.store.shared import Sweeper, without_secrets
+from streameval.store.shared import CLAIMS, Sweeper, without_secrets
 from streameval.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -107,9 +107,10 @@ class ClusterEngine(Engine):
     def checkpoint(self, is_last: bool = False) -> None:
         super().checkpoint(is_last)
         of_joins = {f"join/{file.name}" for join in self.state.shards for file in join.files}
+        claims = [f"{CLAIMS}/{self.state.claim.name}"] if self.state.claim else []
         try:
             if not is_last:  # tasks may still be running, and the next start will do it
-                self._sweeper.sweep(_paths_in(self.state.ledger), of_joins)
+                self._sweeper.sweep(_paths_in(self.state.ledger), [*of_joins, *claims])
         except Unavailable as error:
             log.warning("%s: %s", self.config.name, error)
 

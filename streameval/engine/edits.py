@@ -105,6 +105,8 @@ def task_and_edits(config: MonitorConfig, state: State) -> tuple[AnyTask, Settin
         # An earlier release kept its counts when `positive` gained values, and its labels cannot be read again.
         old.meaning["positive"] = new.meaning["positive"]
     keys = differing(counting_of(old), counting_of(new), state.series.models)
+    if "priorities" in keys and not _reranks_stored_labels(old, new, state.counters.by_source):
+        keys.remove("priorities")
     if 0 < classes_shown < state.classes.size - 1:  # a higher limit lets in classes that were `__other__`
         keys.append("max_classes")
     stored = _fields_in(state.ledger)
@@ -116,6 +118,12 @@ def _retired_sources(config: MonitorConfig, old: Settings) -> dict[str, int | No
     known = old.retired | dict(old.counting.get("priorities", ())) | dict.fromkeys(old.counting.get("proxies", ()))
     named = {source.name for source in config.sources("labels")}
     return {name: priority for name, priority in known.items() if name not in named}
+
+
+def _reranks_stored_labels(old: Settings, new: Settings, sources_read: Collection[str]) -> bool:
+    before, after = (one.retired | dict(one.counting.get("priorities", ())) for one in (old, new))
+    read = [name for name in {*before, *after} if f"labels/{name}" in sources_read]
+    return any(before.get(name, 0) != after.get(name, 0) for name in read)
 
 
 def _fields_in(ledger: Ledger) -> set[str]:
@@ -134,7 +142,7 @@ def effect_of_edits(config: MonitorConfig, stored: Manifest) -> str | None:
     if PAIRING_KEYS.intersection(keys):
         start = max(start, joinable_after(config, state.ledger, state.now))
     if not state.commits:  # an earlier release kept no ledger
-        held = "will start with those of about the last label_wait"
+        held = "will start with those of about the last label_wait" if config.default_label is None else "has none yet"
     elif start > NEVER:
         held = f"has those since {iso(start)}"
     else:

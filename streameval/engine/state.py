@@ -33,6 +33,7 @@ class State(Struct):
     timeline: formats.Timeline = field(default_factory=formats.Timeline)
     shards: list[formats.Join] = []
     shared: formats.Shared | None = None
+    claim: formats.File | None = None
     ledger: formats.Ledger = field(default_factory=formats.Ledger)
     layers: list[formats.Counts] = field(default_factory=lambda: [formats.Counts()])
     edits: int = 0

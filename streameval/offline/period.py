@@ -15,7 +15,7 @@ from streameval.core.batches import Labels, Pairs, Predictions, Revisions
 from streameval.core.config import MonitorConfig
 from streameval.core.paths import FeaturePath
 from streameval.core.snapshot import Notice, Snapshot
-from streameval.core.times import Duration
+from streameval.core.times import NEVER, Duration
 from streameval.engine.engine import Engine
 from streameval.engine.examples import every_mistake, newest_mistakes
 from streameval.export.mistakes import write_mistakes
@@ -74,9 +74,17 @@ def period_of(
     examples = partial(newest_mistakes, config, records, period)
     snapshot = engine.report(has_read_all=True)
     notices = [Notice("sample", text) for text in stretches.caveats("every figure and count")]
+    notices += notices_of_the_wait(config, period)
     # Those that meet a condition may well all lack a field that others have.
     notices += [one for one in snapshot.notices if not (period.conditions and one.kind.startswith("slice "))]
     return Answer(engine, replace(snapshot, stream_samples=[], examples=examples, notices=notices), records)
+
+
+def notices_of_the_wait(config: MonitorConfig, period: Period) -> Iterator[Notice]:
+    """A finding's onset goes by its predictions, so its dates would ask about the wrong ones."""
+    if config.default_label is not None and config.window_by == "label" and period.first > NEVER:
+        text = "with a default label a pair is dated by the end of its wait, so this period has the predictions made"
+        yield Notice("wait", f"{text} {config.label_wait} before it")
 
 
 def save_mistakes(path: Path, config: MonitorConfig, records: OpenRecords, period: Period) -> None:

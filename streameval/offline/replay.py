@@ -22,7 +22,14 @@ from streameval.export.mistakes import require_writable
 from streameval.ledger.conditions import features_in
 from streameval.ledger.period import Period
 from streameval.offline.inputs import abreast, open_files
-from streameval.offline.period import MOST_BYTES_KEPT_EXACTLY, Answer, period_of, require_fields, save_mistakes
+from streameval.offline.period import (
+    MOST_BYTES_KEPT_EXACTLY,
+    Answer,
+    notices_of_the_wait,
+    period_of,
+    require_fields,
+    save_mistakes,
+)
 from streameval.offline.scratch import scratch_store
 from streameval.sources.files.content import DEFAULT_ENCODING
 
@@ -55,6 +62,7 @@ def replay_period(
         return Answer(engine, whole, engine.ledger.records)
     require_fields(config, period, features_in(engine.ledger.stored.columns))
     summed, own, records = period_of(engine.config, engine.ledger.records, period, mistakes)
+    whole = replace(whole, notices=[*notices_of_the_wait(config, period), *whole.notices])
     return Answer(summed, replace(whole, config=own.config, windows=own.windows, examples=own.examples), records)
 
 

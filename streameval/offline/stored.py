@@ -31,6 +31,8 @@ def stored_folder(state_dir: str, monitor: MonitorConfig) -> Path:
             f"monitor {monitor.name} has no state in {os.path.abspath(state_dir)} that this user can read. "
             "Run this where `streameval run` runs, and as its user"
         )
+    if (manifest := read_manifest(folder)) and not manifest.commits:
+        raise Failure(f"monitor {monitor.name} has the state of an earlier version; start the daemon to convert it")
     return folder
 
 

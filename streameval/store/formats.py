@@ -274,6 +274,8 @@ class Manifest(Struct):
     files: dict[str, File]
     """By what each holds: a `Judge`, and `Points`."""
     commits: int
+    claim: File | None = None
+    """A file in `shared` that each start replaces, so that only one of two copies of a state can use that folder."""
 
 
 Points = list[tuple[Micros, list[tuple[str, dict[str, str], float]]]]

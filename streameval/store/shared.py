@@ -25,6 +25,8 @@ from streameval.store.failures import damaged
 from streameval.store.files import Sink, sync
 from streameval.store.formats import File
 
+CLAIMS = "claims"
+
 _MOST_CACHED_BYTES = 8 << 30
 _FILES_KNOWN_SOUND = 1 << 16
 _KEYS = re.compile(r"^((?!hdfs)\w+://)[^/@:]*:[^?]*@")
@@ -57,11 +59,20 @@ class SharedFolder:
 
     def require_usable(self) -> None:
         try:
-            probe = self.files("join").write("probe", lambda sink: sink.write(b"probe"))
-            with self.opened("write to") as (system, root):
-                system.delete_file(f"{root}/join/{probe.name}")
+            self.give_up(self.new_claim())
         except Unavailable as error:
             raise StateError(str(error)) from None
+
+    def new_claim(self) -> File:
+        return self.files(CLAIMS).write("claim", lambda sink: sink.write(b"claim"))
+
+    def has_claim(self, claim: File) -> bool:
+        with self.opened("read") as (system, root):
+            return bool(system.get_file_info(f"{root}/{CLAIMS}/{claim.name}").is_file)
+
+    def give_up(self, claim: File) -> None:
+        with self.opened("write to") as (system, root):
+            system.delete_file(f"{root}/{CLAIMS}/{claim.name}")
 
     def sweep(self, named: Collection[str]) -> None:
         """Deletes every file whose path, from this folder, is not among these."""

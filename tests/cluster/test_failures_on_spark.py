@@ -32,7 +32,7 @@ pytestmark = pytest.mark.long_spark
 def named_by_the_commit(state):
     manifest = read_manifest(state)
     files = [one.file for join in manifest.shards for one in (*join.entries, *join.index)]
-    return {file.name for file in [*files, *(one.file for one in manifest.ledger.files)]}
+    return {file.name for file in [manifest.claim, *files, *(one.file for one in manifest.ledger.files)]}
 
 
 def end(running, how):

@@ -136,7 +136,7 @@ def test_a_backfill_leaves_a_ledger_under_the_shared_folder_that_every_reader_fi
     assert (many.counters, many.backfill, many.now, many.clock) == (one.counters, one.backfill, one.now, one.clock)
     waiting = {file.name for join in many.shards for file in join.files}
     assert waiting
-    assert shared_files() == waiting | {one.file.name for one in many.ledger.files}
+    assert shared_files() == waiting | {many.claim.name} | {one.file.name for one in many.ledger.files}
     assert len(the_same("sql", PAIRS)) == 451
     the_same("backtest", "--every=1d")
     the_same("replay", "--set=label_wait=3630s")

@@ -1,11 +1,12 @@
 """Shards give the counts, the ledger and the findings of one process."""
 
 import logging
+import shutil
 
 import numpy as np
 import pytest
 
-from streameval.core.errors import Unavailable
+from streameval.core.errors import StateError, Unavailable
 from streameval.export.prometheus import render
 from streameval.ledger.tables import TABLES
 from tests.ledger.test_edits import KEYS, fed, hour_of
@@ -40,6 +41,7 @@ def assert_only_named_files_are_left(driven):
     named = [one.file for one in state.ledger.files] + [
         one for join in [state.join, *state.shards] for one in join.files
     ]
+    named += filter(None, [state.claim])
     places = ("state/join/*", "state/ledger/*/*", "shared*/**/*")
     found = [path for place in places for path in driven.folder.glob(place) if path.is_file()]
     assert sorted(path.name for path in found) == sorted(file.name for file in named)
@@ -143,6 +145,16 @@ def test_a_kill_at_any_step_of_a_dealing_loses_nothing_and_leaves_nothing(tmp_pa
         survivor = labelled(Sharded(moved_into(folder, state), after), range(20))
         assert (survivor.page("window_pairs"), len(standing(survivor, "predictions"))) == (20, 20)
         assert_only_named_files_are_left(survivor)
+
+
+@pytest.mark.parametrize("shards", [2, 1])
+def test_of_two_copies_of_a_state_the_second_to_start_is_refused_and_harms_nothing(tmp_path, shards):
+    waiting(Sharded(tmp_path, 2)).engine.checkpoint()
+    shutil.copytree(tmp_path / "state", tmp_path / "copy/state")
+    first = Sharded(tmp_path, 2)
+    with pytest.raises(StateError, match="a copy of this state has taken it over"):
+        Sharded(tmp_path / "copy", shards, shared=str(tmp_path / "shared"))
+    assert labelled(first, range(20)).page("window_pairs") == 20
 
 
 def test_a_new_dir_gets_every_file_of_the_old_one(tmp_path, spark):

@@ -1,8 +1,11 @@
 """The judge on simulated weeks, handed to it as tallies. The benchmark `paging` has many more."""
 
+import numpy as np
 import pytest
 
 from harness.habits import DAY, START, healthy, with_fault
+from harness.regimes import Columns, Regime, binary, time_of
+from harness.regimes import healthy as healthy_binary
 from harness.trials import Trial
 from streameval.core.times import SECOND, iso
 
@@ -46,6 +49,49 @@ def test_a_mended_fault_closes_and_no_slice_is_blamed_for_sharing_in_it(traffic,
     findings = learnt.branch().play(with_fault(traffic, "dead", FAULT, FAULT + 0.25), LEARNT + 2)
     assert summary(findings) == [("drop", "v1", None, False)]
     assert 0 < day_of(drops(findings)[0].end) - FAULT - 0.25 < 1.5 / 24
+
+
+def test_an_outage_is_not_learnt_so_the_next_one_pages_as_soon_and_the_days_between_are_quiet():
+    def twice_out(draw):
+        columns, day = healthy_binary(draw), draw.time / DAY
+        is_out = ((day > 11.4) & (day < 13.4)) | ((day > 17.6) & (day < 18.6))
+        return columns._replace(predictions={"score": np.where(is_out, 0, columns.predictions["score"])})
+
+    findings = Regime(twice_out, 2000, None, days=20).backtest(0).snapshot.findings
+    for kind in ("drop", "prediction_drift"):
+        days = [(one.start - time_of(0)) / SECOND / DAY for one in findings if one.kind == kind]
+        assert days == pytest.approx([11.45, 17.65], abs=0.05)
+
+
+def test_a_dip_that_comes_each_day_from_some_day_on_is_learnt():
+    def dipping(draw):
+        return binary(draw._replace(is_changed=draw.is_changed & (draw.time % DAY < 2 * 3600)), changed_gap=0)
+
+    findings = Regime(dipping, 6000, None, change_day=11, days=22).backtest(0).snapshot.findings
+    days = [(one.start - time_of(0)) / SECOND / DAY for one in findings if one.kind == "drop"]
+    assert 11 < min(days) <= max(days) < 17
+
+
+def test_rare_huge_errors_page_once_though_some_minutes_have_none():
+    def in_wrong_units(draw):
+        truth = draw.rng.lognormal(3, 0.4, len(draw.time))
+        is_wrong = draw.is_changed & (draw.rng.random(len(truth)) < 0.08)
+        value = truth * draw.rng.lognormal(0, 0.2, len(truth))
+        return Columns({"value": np.where(is_wrong, 60 * value, value)}, {"label": truth})
+
+    regime = Regime(in_wrong_units, 3000, None, change_day=9.4, days=12, keys={"task": "regression"})
+    assert [one.end for one in regime.backtest(0).snapshot.findings if one.kind == "drop"] == [None]
+
+
+def test_a_canary_that_is_withdrawn_after_a_week_pages_no_second_time():
+    def with_canary(draw):
+        is_canary = draw.is_changed & (draw.rng.random(len(draw.time)) < 0.2)
+        columns = binary(draw._replace(is_changed=is_canary))
+        return columns._replace(predictions=columns.predictions | {"model": np.where(is_canary, "v2", "v1")})
+
+    regime = Regime(with_canary, 2000, None, change_day=15, mend_day=22, days=26, keys={"champion": "v1"})
+    kinds = [one.kind for one in regime.backtest(0).snapshot.findings if one.severity == "critical"]
+    assert kinds == ["challenger_worse"]
 
 
 def test_a_broken_slice_is_named(traffic, learnt):

@@ -66,11 +66,19 @@ def test_the_onset_is_when_the_figure_went_past_and_latest_is_of_the_window_that
 
 
 def test_a_long_window_that_is_still_mostly_healthy_closes_no_finding():
-    driven = Driven("rating", judges=True, windows=["5m", "24h"], alerts={"floors": {"mean_rating": 0.8}})
+    driven = judged("rating", alerts={"floors": {"mean_rating": 0.8}})
     for at, (good, bad) in enumerate([(2000, 0), (0, 40), (2, 2), (0, 40)]):
         marks = [{"label": mark} for mark in [1] * good + [0] * bad]
         driven.pairs([{}] * len(marks), marks, T0 + at * TICK + 1).advance(T0 + (at + 1) * TICK + 20)
     assert [one.end for one in past_limit(driven)] == [None]
+
+
+def test_a_fault_of_the_whole_model_opens_nothing_in_its_slices_once_it_is_mended():
+    driven = judged("rating", slices=["site"], alerts={"floors": {"mean_rating": 0.8}})
+    for at, mark in enumerate([0, 0, 0, 1, 1, 1, 1, 1]):
+        driven.pairs([{"site": "a"}] * 200, [{"label": mark}] * 200, T0 + at * TICK + 1)
+        driven.advance(T0 + (at + 1) * TICK + 20)
+    assert [(one.kind, one.end is None) for one in driven.findings] == [("past_limit", False)]
 
 
 def test_a_metric_may_have_both_a_floor_and_a_ceiling():

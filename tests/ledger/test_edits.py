@@ -142,6 +142,13 @@ def test_the_labels_of_a_source_that_is_renamed_or_removed_keep_their_standing(s
     assert [one.page("precision") for one in (edited, edited.restarted(label_wait="2d"))] == [1, 1]
 
 
+def test_a_source_that_has_had_no_label_may_get_any_priority_without_a_recount():
+    driven = Driven(labels=[{"name": "a", "priority": 1}], keep="0s").send("predictions", [{"id": 1, "score": 0.9}])
+    driven.send("labels/a", [{"id": 1, "label": 1}]).advance(T0 + 3 * DAY)
+    renamed = driven.restarted(labels=[{"name": "b", "priority": 1}, {"name": "c", "priority": 2}])
+    assert renamed.page("window_pairs") == 1
+
+
 def test_check_knows_that_a_new_join_begins_a_wait_later_and_that_a_shorter_keep_deletes():
     driven = fed(Driven(**KEYS, keep="3d"), range(0, 96, 3))
     stored = driven.engine.state.manifest()

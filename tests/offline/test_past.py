@@ -228,6 +228,12 @@ def test_unlabelled_where_can_be_tried_on_a_stored_feature(stored):
     assert figure(run("replay", "--set=unlabelled_where.device=tablet"), "window_pairs") == 4
 
 
+def test_a_period_with_a_default_label_says_which_predictions_it_has(stored):
+    stored(default_label=0).send("predictions", [{"id": 1, "score": 1}]).advance(T0 + DAY).engine.checkpoint()
+    answers = (run("replay", "--from", T0, *more) for more in ([], ["--set=window_by=prediction"]))
+    assert [any("made 1h before it" in text for text in one["warnings"]) for one in answers] == [True, False]
+
+
 def test_a_period_that_the_ledger_does_not_reach_says_so(stored):
     filled(stored(keep="36h"))
     assert "only since 2026-03-01T10:" in run("replay")["warnings"][0]
