@@ -13,7 +13,7 @@ from streameval.core.plan import Plan
 from streameval.sources.files.columns import wanted_spellings
 from streameval.sources.files.parquet import rows_a_batch
 
-_SPELLED_TYPES = ("period", "interval")
+_TYPES_READ_AS_TEXT = ("period", "interval")
 """Those of pandas that Arrow would hold as bare numbers."""
 
 
@@ -40,7 +40,7 @@ def batches_of(table: Any, plan: Plan, first_id: int | None) -> Iterator[Undecod
     if first_id is not None and plan.spelled("id") == "id" and "id" not in columns:
         columns["id"] = first_id + np.arange(len(table))
     try:
-        own = pa.table({name: _without_nan(one) for name, one in columns.items()} or {"": pa.nulls(len(table))})
+        own = pa.table({name: _as_arrow(one) for name, one in columns.items()} or {"": pa.nulls(len(table))})
     except (pa.ArrowException, OverflowError, TypeError):  # as for mixed types, where only some rows may be at fault
         own = None
     if own is None or (not is_arrow and any(map(_has_gained_keys, own.columns))):
@@ -57,9 +57,11 @@ def _has_gained_keys(column: pa.ChunkedArray) -> bool:
     return pa.types.is_struct(column.type) and any(one.null_count > column.null_count for one in column.flatten())
 
 
-def _without_nan(column: Any) -> Any:
-    """A dataframe says NaN where JSON says null."""
-    if hasattr(column, "iloc") and getattr(column.dtype, "categories", column).dtype.name.startswith(_SPELLED_TYPES):
+def _as_arrow(column: Any) -> Any:
+    """With null for NaN, as JSON has it, and with periods and intervals as text."""
+    if hasattr(column, "iloc") and getattr(column.dtype, "categories", column).dtype.name.startswith(
+        _TYPES_READ_AS_TEXT
+    ):
         column = column.astype(object).map(str, na_action="ignore")
     column = column if isinstance(column, pa.ChunkedArray) else pa.array(column, from_pandas=True)
     return pc.if_else(pc.is_nan(column), None, column) if column.type in (pa.float32(), pa.float64()) else column

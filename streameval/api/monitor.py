@@ -40,8 +40,8 @@ class Monitor(Figures):
 
     def __init__(self, task: str, **keys: Any) -> None:
         config = parse_monitor(OFFLINE_DEFAULTS | {"task": task} | keys)
-        for source in (one for one in config.sources() if one.keys.gather):
-            raise ConfigError(f"{source.key}.gather: only files can be gathered; give each list in one row or record")
+        if gathering := [one.key for one in config.sources() if one.keys.gather]:
+            raise ConfigError(f"{gathering[0]}.gather: only files can be gathered; give each list in one row")
         # By default the ledger holds a record about as long as the join does, so it at most doubles the memory.
         kept = [config.label_wait, *(config.windows if config.examples else ())]
         config.keep = max(kept, key=lambda length: length.micros) if config.keep is None else config.keep

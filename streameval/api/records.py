@@ -30,7 +30,7 @@ def _plain(record: Any) -> Any:
             return datetime.fromisoformat(value.isoformat()) if value == value else None
         if type(value).__name__ == "NAType":  # pandas' missing value
             return None
-        if isinstance(value, np.datetime64) or (not hasattr(value, "tolist") and _has_a_spelling(value)):
+        if isinstance(value, np.datetime64) or (not hasattr(value, "tolist") and _has_its_own_str(value)):
             return str(value)
         return value.tolist()
 
@@ -40,7 +40,7 @@ def _plain(record: Any) -> Any:
         return Rejection("holds a value of a type that JSON could not carry", reason="malformed")
 
 
-def _has_a_spelling(value: Any) -> bool:
+def _has_its_own_str(value: Any) -> bool:
     """As a path has, or pandas' periods, intervals and durations."""
     return any("__str__" in vars(kind) for kind in type(value).__mro__ if kind is not object)
 

@@ -91,7 +91,7 @@ def _claim(monitor: MonitorConfig, state: State, folder: SharedFolder, commit: C
         state.claim = folder.new_claim()
         commit()
         if last:
-            folder.give_up(last)
+            folder.release_claim(last)
     except Unavailable as error:
         raise StateError(str(error)) from None
 

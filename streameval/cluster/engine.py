@@ -8,7 +8,7 @@ import copy
 import logging
 import pickle
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 
 import numpy as np
@@ -105,6 +105,9 @@ class ClusterEngine(Engine):
         return super().needs_checkpoint or self._sweeper.is_due
 
     def checkpoint(self, is_last: bool = False) -> None:
+        if self._store.shared and not is_last:  # so that a copy made while it runs is soon out of date
+            with suppress(Unavailable):
+                self.state.claim = self._store.shared.new_claim()
         super().checkpoint(is_last)
         of_joins = {f"join/{file.name}" for join in self.state.shards for file in join.files}
         claims = [f"{CLAIMS}/{self.state.claim.name}"] if self.state.claim else []

@@ -113,17 +113,17 @@ def require_topics_of(config: Config, monitor: MonitorConfig, place: str) -> Non
             require_proxies_apart(readers, f"{place}: the topic {topic}", "give each a topic of its own")
 
 
-def require_proxies_apart(readers: list[Source], records: str, mend: str) -> None:
+def require_proxies_apart(readers: list[Source], origin: str, mend: str) -> None:
     """`readers` are all offered the same records. A label that is its own check would prove the proxy perfect."""
 
     def reading(keys: StreamConfig) -> object:
         return keys.jq, keys.where, keys.constants.get("label"), keys.fields.get("label", "label")
 
     for proxy, true in permutations(readers, 2):
-        are_rivals = proxy.keys.proxy and true.stream == "labels" and not true.keys.proxy
-        if are_rivals and reading(proxy.keys) == reading(true.keys):
+        is_checked_by_it = proxy.keys.proxy and true.stream == "labels" and not true.keys.proxy
+        if is_checked_by_it and reading(proxy.keys) == reading(true.keys):
             raise ConfigError(
-                f"{records} would count both as the proxy `{proxy.name}` and as the true labels `{true.name}`; "
+                f"{origin} would count both as the proxy `{proxy.name}` and as the true labels `{true.name}`; "
                 f"{mend}, or tell them apart with `where` or `fields.label`"
             )
 

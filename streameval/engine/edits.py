@@ -91,7 +91,7 @@ def task_and_edits(config: MonitorConfig, state: State) -> tuple[AnyTask, Settin
     task = make_task(config, state.classes)
     new = settings_of(config, task)
     old = state.settings or new
-    new.retired = _retired_sources(config, old)
+    new.removed_sources = _removed_sources(config, old)
     for key, was in old.meaning.items():
         now = new.meaning.get(key, was if key.endswith(".fields.id") else None)  # a source may be taken away
         # Values may be added to `positive` or taken away. With other ones, a score would be that of another class.
@@ -105,23 +105,29 @@ def task_and_edits(config: MonitorConfig, state: State) -> tuple[AnyTask, Settin
         # An earlier release kept its counts when `positive` gained values, and its labels cannot be read again.
         old.meaning["positive"] = new.meaning["positive"]
     keys = differing(counting_of(old), counting_of(new), state.series.models)
-    if "priorities" in keys and not _reranks_stored_labels(old, new, state.counters.by_source):
-        keys.remove("priorities")
+    keys = [key for key in keys if key != "priorities"]
+    if "proxies" not in keys and _reranks_stored_labels(old, new, state.counters.by_source):
+        keys.append("priorities")
     if 0 < classes_shown < state.classes.size - 1:  # a higher limit lets in classes that were `__other__`
         keys.append("max_classes")
     stored = _fields_in(state.ledger)
     return task, new, keys + ["slices"] * any(field in stored for field in new.slices if field not in old.slices)
 
 
-def _retired_sources(config: MonitorConfig, old: Settings) -> dict[str, int | None]:
+def _standings(settings: Settings) -> dict[str, int | None]:
+    """The priority of each source of labels, or None for a proxy. One that is not named has 0."""
+    priorities, proxies = (settings.counting.get(key, ()) for key in ("priorities", "proxies"))
+    return settings.removed_sources | dict(priorities) | dict.fromkeys(proxies)
+
+
+def _removed_sources(config: MonitorConfig, old: Settings) -> dict[str, int | None]:
     """Their labels keep their standing, or renaming a source would let the others overrule all that it has said."""
-    known = old.retired | dict(old.counting.get("priorities", ())) | dict.fromkeys(old.counting.get("proxies", ()))
     named = {source.name for source in config.sources("labels")}
-    return {name: priority for name, priority in known.items() if name not in named}
+    return {name: standing for name, standing in _standings(old).items() if name not in named}
 
 
 def _reranks_stored_labels(old: Settings, new: Settings, sources_read: Collection[str]) -> bool:
-    before, after = (one.retired | dict(one.counting.get("priorities", ())) for one in (old, new))
+    before, after = _standings(old), _standings(new)
     read = [name for name in {*before, *after} if f"labels/{name}" in sources_read]
     return any(before.get(name, 0) != after.get(name, 0) for name in read)
 

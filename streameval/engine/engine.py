@@ -71,7 +71,7 @@ class Setup(NamedTuple):
     """An edit is refused if it would drop records that still wait at this time."""
     has_ledger: bool = False
     room: Room | None = None
-    retired_sources: Mapping[str, int | None] = {}
+    removed_sources: Mapping[str, int | None] = {}
     """Of the monitor whose ledger it reads again; see `formats.Settings`."""
 
 
@@ -85,7 +85,7 @@ class Engine:
         self.state = state = State.of(old.manifest() if old else store.manifest())
         before = state.settings
         self.task, state.settings, edited = task_and_edits(config, state)
-        state.settings.retired |= setup.retired_sources
+        state.settings.removed_sources |= setup.removed_sources
         task, reference = self.task, load_reference(config, self.task.reference_settings)
 
         self._features = FeatureIndex(config, state.features)

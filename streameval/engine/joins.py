@@ -26,9 +26,9 @@ def open_join(
 ) -> Join:
     named = [source for source in config.sources("labels") if source.name]
     priorities = {source.name: source.keys.priority for source in named}
-    retired = state.settings.retired if state.settings else {}
-    priorities |= {name: priority for name, priority in retired.items() if priority is not None}
-    proxies = [*config.proxies, *(name for name, priority in retired.items() if priority is None)]
+    removed = state.settings.removed_sources if state.settings else {}
+    priorities |= {name: priority for name, priority in removed.items() if priority is not None}
+    proxies = [*config.proxies, *(name for name, priority in removed.items() if priority is None)]
     lowest = min([0, *priorities.values()])  # any true label overrules a proxy's
     priorities |= {name: lowest - place for place, name in enumerate(proxies, 1)}
     rules = Rules(

@@ -155,7 +155,7 @@ def _is_whole(series: SeriesName) -> bool:
 
 
 def _layers_by_time(covers: dict[str, list[Span]], every: Micros) -> list[tuple[Micros, Micros, str]]:
-    """Each stretch of time with the newest layer that covers it, and if possible the whole step that it begins in."""
+    """Each stretch of time with the newest layer that covers it. One that begins within a step yields to an older."""
 
     def covering(start: Micros, stop: Micros) -> list[str]:
         return [layer for layer, own in covers.items() if any(first <= start and stop <= last for first, last in own)]

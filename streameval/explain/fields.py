@@ -95,8 +95,6 @@ class Fields(dict[str, Field]):
 
     def __init__(self, sample: pa.Table, is_now: Array) -> None:
         self._size, times = len(sample), sample["time"].to_numpy()
-        self._not_yet_stored: set[Condition] = set()
-        made_at = sample["predicted_at"].to_numpy()
         named = (
             name for name in sample.column_names if name.startswith((NUMBER_PREFIX, SLICE_PREFIX, CATEGORY_PREFIX))
         )
@@ -106,13 +104,6 @@ class Fields(dict[str, Field]):
             is_new = not is_now.all() and is_missing[~is_now].mean() > 1 - _LEAST_PRESENT
             if not is_new and not (isinstance(field, Numbers) and _follows(field.values, times)):
                 self[short] = field
-            before_its_first = np.count_nonzero(made_at < made_at[~is_missing].min(initial=np.inf))
-            if before_its_first > is_missing.sum() / 2:
-                self._not_yet_stored.add(Condition(short, "=", MISSING))
-
-    def conditions(self) -> list[Condition]:
-        """A field that is mostly missing before its first value was added then. That is a time, and no segment."""
-        return [one for field in self.values() for one in field.conditions() if one not in self._not_yet_stored]
 
     def meeting(self, where: Iterable[Condition]) -> Array:
         is_met = np.ones(self._size, bool)

@@ -56,7 +56,7 @@ class Finder:
         """`weights` are 0 outside the period."""
         self._fields, self._weights, self._is_left, self._least = fields, weights, is_left, caution.least
         self._has_baseline = not is_now.all()
-        conditions = fields.conditions()
+        conditions = [one for field in fields.values() for one in field.conditions()]
         self._searches = {
             one: Search(fields, conditions, one.losses, one.weights, is_now)
             for one in measures

@@ -49,8 +49,8 @@ class Case(Struct):
     """Whether `baseline_since` has since made its days fit to learn."""
     lead: int = 0
     """By how many ticks it was seen before its pairs settle; see `ages.py`."""
-    is_unusual: bool = False
-    """Whether it opened over a learnt bar, and no finding began at the same time of an earlier day or week."""
+    stays_unlearnt: bool = False
+    """Whether its days stay out of the baseline however soon it closes, since it cannot be a habit of the traffic."""
 
     @property
     def is_fault(self) -> bool:

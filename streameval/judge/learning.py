@@ -15,12 +15,12 @@ LEAST_BAR = 5.0
 GROSS_BAR = 2 * LEAST_BAR
 """The bar until `LEAST_DAYS` have their peaks."""
 LASTING = 3 * TICKS_A_DAY
-"""A finding that closes sooner may be a habit, such as the weekend. Its days are learnt unless it `is_unusual`."""
+"""A finding that closes sooner may be a habit, such as the weekend. Its days are learnt unless it `stays_unlearnt`."""
 
 _LEAST_SPREAD = 0.5
 _DAYS_OF_A_SLIDE = 5
 _DAYS_BETWEEN_HABITS = np.array([1, 2, 3, 7])
-"""Up to three, for one of working days."""
+"""From Friday to Monday is three."""
 
 
 def learnt_days(book: Book, past: Past, subject: Subject, today: int, lead: int = 0) -> list[int]:
@@ -101,7 +101,7 @@ def _whole_days(case: Case, today: int, lead: int) -> Span | None:
     if (
         case.is_fault
         and case.finding.start <= today * DAY
-        and (end == today * DAY or case.is_unusual or end / TICK - case.onset > LASTING)
+        and (end == today * DAY or case.stays_unlearnt or end / TICK - case.onset > LASTING)
     ):
         return (case.onset + later) // TICKS_A_DAY * DAY, ((end + max(later, 0) * TICK) // DAY + 1) * DAY
     return None

@@ -21,7 +21,7 @@ from streameval.judge.shifts import LEAST_SHIFT, LEAST_SHIFT_WHILE_LEARNING
 from streameval.judge.signals import DRIFT, FALSE_POSITIVE_RATE, OF_CLASSES, OF_FEATURES, Signal
 from streameval.judge.silences import LabelSilences
 from streameval.judge.stating import Gauge
-from streameval.judge.stragglers import BesideRival, Stragglers
+from streameval.judge.stragglers import RivalStragglers, Stragglers
 from streameval.judge.watch import Watch, follow
 from streameval.stats import tally
 from streameval.stats.summary import AGE, CALIBRATION, CLASS, SeriesName
@@ -156,11 +156,11 @@ class ModelJudge:
             watch.stragglers = self._stragglers(watch)
         return watch
 
-    def _stragglers(self, watch: Watch) -> Stragglers | BesideRival:
+    def _stragglers(self, watch: Watch) -> Stragglers | RivalStragglers:
         comparison, wait = watch.comparison, self._standards.config.label_wait.micros
         counts_negatives = any(one.metric == FALSE_POSITIVE_RATE.metric for one in self._standards.signals)
         if isinstance(comparison, AgainstRival):
-            return BesideRival(comparison.stretch, comparison.theirs, wait, counts_negatives)
+            return RivalStragglers(comparison.stretch, comparison.theirs, wait, counts_negatives)
         whole = self._comparison(self._model, QUALITY, False)
         born, minds_rises = whole.stretch.past.first_tick, watch.kind == "miscalibrated"
         return Stragglers(whole.stretch, whole.baseline_of, wait, counts_negatives, born, minds_rises)

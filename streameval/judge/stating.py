@@ -1,7 +1,7 @@
 """What a finding says: its metric, its figures, its onset and its suspects."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +35,8 @@ class Stating:
     kind: Kind
     comparison: Comparison
     least: Array
-    since: int
+    since: Mapping[int, int]
+    """By the tick that is judged."""
     lead: int
     delay: int
     gauge: Gauge | None
@@ -128,7 +129,7 @@ class Stating:
     def _onset(self, which: int, first: int, opened: int, end: int) -> Micros:
         """The start from which the evidence is strongest. A span of days already starts there."""
         if first > end - TICKS_A_DAY:
-            starts, ticks = np.arange(min(max(end - TICKS_A_DAY, self.since), first), opened), np.array([end])
+            starts, ticks = np.arange(min(max(end - TICKS_A_DAY, self.since[end]), first), opened), np.array([end])
             z = self.comparison.measure(Spans(starts[:, None], ticks[None], ticks)).z[which, ::-1, 0]
             first = int(starts[::-1][z.argmax()])
         return (first - self.delay) * TICK

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -87,16 +88,16 @@ class Stragglers:
         changes, earlier = np.zeros(starts.shape, int), np.zeros(starts.shape)
         for days in _days_late(self.label_wait):
             back = TICKS_A_DAY * (np.ceil((ends - starts) / TICKS_A_DAY) + days)
-            earlier = np.where(changes, earlier, self._volume.between(starts - back, ends - back))
+            earlier = np.where(changes, earlier, self._volume.between(starts - back, ends - back, ends))
             for firsts in (np.maximum(starts, ends - length) for length in (TICKS_A_DAY, _LAST_HOURS)):
-                now, then = self._volume.between(firsts, ends), self._volume.between(firsts - back, ends - back)
+                now, then = (self._volume.between(firsts - shift, ends - shift, ends) for shift in (0, back))
                 changes = np.where(changes, changes, change_between(now, then))
         return changes, earlier
 
     def _has_fallen_since_birth(self, starts: Array, ends: Array) -> Array:
         firsts = np.maximum(starts, ends - _LAST_HOURS)
-        rate = self._volume.between(np.full_like(firsts, self.born), firsts) / np.maximum(firsts - self.born, 1)
-        made = self._volume.between(firsts, ends)
+        earlier = self._volume.between(np.full_like(firsts, self.born), firsts, ends)
+        made, rate = self._volume.between(firsts, ends, ends), earlier / np.maximum(firsts - self.born, 1)
         has_fallen: Array = (made == 0) | (change_between(made, rate * (ends - firsts)) < 0)
         return has_fallen
 
@@ -105,17 +106,17 @@ class Stragglers:
         return Volume(self.stretch)
 
 
-class BesideRival:
-    """A change of traffic that two models share moves both alike. One between them favours the model that gains."""
+class RivalStragglers:
+    """Of a model beside its rival. A change in both their traffic moves both alike, but a shift favours the gainer."""
 
     def __init__(self, ours: Stretch, theirs: Stretch, label_wait: Micros, counts_negatives: bool) -> None:
         self._ours, self._theirs, self._volumes = ours, theirs, (Volume(ours), Volume(theirs))
         self._label_wait, self._counts_negatives = label_wait, counts_negatives
 
     def z_without(self, signals: Sequence[Signal], readings: Readings, starts: Array, ends: Array) -> Array:
-        """The z of as much of each effect as they cannot explain."""
+        """The z of as much of each effect as late labels cannot explain."""
         changes, sways = np.array([*self._changes_of_share(starts, ends)]), np.zeros(readings.z.shape)
-        has_lost = (changes < 0).any(axis=0) | (self._volumes[0].between(starts, ends) == 0)
+        has_lost = (changes < 0).any(axis=0) | (self._volumes[0].between(starts, ends, ends) == 0)
         joined = np.maximum(*(one.first_served(starts, ends) for one in self._volumes))
         for at in zip(*np.nonzero(has_lost | changes.any(axis=0)), strict=True):
             span = int(joined[at]), int(ends[at])
@@ -131,18 +132,18 @@ class BesideRival:
 
     def _changes_of_share(self, starts: Array, ends: Array) -> Iterator[Array]:
         """The signs of changes in our share of the traffic, from around each span's start to its last hours or day."""
-        firsts = [(starts, np.minimum(starts + TICKS_A_DAY, ends)), (starts - _LAST_HOURS, starts)]
-        earlier = (starts - TICKS_A_DAY * back for back in _days_late(self._label_wait))
-        firsts += [(stops - TICKS_A_DAY, stops) for stops in earlier]
-        lasts = [self._made(np.maximum(starts, ends - length), ends) for length in (TICKS_A_DAY, _LAST_HOURS)]
-        for then in (self._made(*span) for span in firsts):
-            for now in lasts:
-                scale = np.minimum(now.sum(axis=0), then.sum(axis=0))
-                ours, theirs = change_between(*(one * scale / one.sum(axis=0).clip(1) for one in (now, then)))
-                yield ours - theirs
+        day_ends = (starts - TICKS_A_DAY * back for back in _days_late(self._label_wait))
+        earlier = [(starts, np.minimum(starts + TICKS_A_DAY, ends)), (starts - _LAST_HOURS, starts)]
+        earlier += [(stops - TICKS_A_DAY, stops) for stops in day_ends]
+        recent = [(np.maximum(starts, ends - length), ends) for length in (TICKS_A_DAY, _LAST_HOURS)]
+        made = ([self._made(first, stop, ends) for first, stop in spans] for spans in (recent, earlier))
+        for now, then in product(*made):
+            total = np.minimum(now.sum(axis=0), then.sum(axis=0))
+            ours, theirs = change_between(*(one * total / one.sum(axis=0).clip(1) for one in (now, then)))
+            yield np.where(ours, ours, -theirs)  # a small share may double while the large one hardly moves
 
-    def _made(self, starts: Array, ends: Array) -> Array:
-        return np.array([one.between(starts, ends) for one in self._volumes])
+    def _made(self, starts: Array, stops: Array, judged: Array) -> Array:
+        return np.array([one.between(starts, stops, judged) for one in self._volumes])
 
 
 def _days_late(label_wait: Micros) -> range:

@@ -12,18 +12,30 @@ LARGE_CHANGE, Z_OF_A_CHANGE = 1.5, 3.0
 
 
 class Volume:
+    """It is exact in the day before the tick that is judged, and goes by whole hours before that.
+
+    A stretch may have more ticks, but then findings would depend on how many are judged at once.
+    """
+
     def __init__(self, stretch: Stretch) -> None:
         self._stretch = stretch
 
-    def between(self, starts: Array, ends: Array) -> Array:
-        made: Array = np.interp(ends, *self._running) - np.interp(starts, *self._running)
+    def between(self, starts: Array, stops: Array, judged: Array) -> Array:
+        made: Array = self._up_to(stops, judged) - self._up_to(starts, judged)
         return made
 
     def first_served(self, starts: Array, ends: Array) -> Array:
         """The first tick of each span that has a prediction, or its start if none has."""
         ticks, made = self._running
-        firsts = ticks[made.searchsorted(np.interp(starts, ticks, made), "right") - 1]
+        firsts = ticks[made.searchsorted(self._up_to(starts, ends), "right") - 1]
+        firsts = np.where(firsts < ends - TICKS_A_DAY, firsts // TICKS_AN_HOUR * TICKS_AN_HOUR, firsts)
         return np.where(firsts < ends, np.maximum(firsts, starts), starts)
+
+    def _up_to(self, times: Array, judged: Array) -> Array:
+        ticks, made = self._running
+        is_hour = ticks % TICKS_AN_HOUR == 0
+        by_hour = np.interp(times, ticks[is_hour], made[is_hour])
+        return np.where(times < judged - TICKS_A_DAY, by_hour, np.interp(times, ticks, made))
 
     @cached_property
     def _running(self) -> tuple[Array, Array]:

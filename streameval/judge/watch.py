@@ -19,7 +19,7 @@ from streameval.judge.learning import repeats_a_habit
 from streameval.judge.past import HORIZONS, TICKS_A_DAY, TICKS_AN_HOUR
 from streameval.judge.signals import Readings, read, read_each
 from streameval.judge.stating import Gauge, Stating
-from streameval.judge.stragglers import BesideRival, Stragglers
+from streameval.judge.stragglers import RivalStragglers, Stragglers
 from streameval.stats import tally
 
 _DAYS_BACK = np.array([2, 3, 4, 5, 6, 8, 10, 12, 14])
@@ -35,6 +35,7 @@ class Change(NamedTuple):
     case: Callable[[], Case] | None
     """Makes the one that opens then. Without it, the open one closes."""
     has_learnt: bool = False
+    """As its watch has it."""
 
 
 @dataclass(eq=False)
@@ -53,7 +54,7 @@ class Watch:
     shortest: int = 1
     """The shortest span that may open a finding."""
     has_learnt: bool = True
-    """Whether its bars are those that the stream has taught."""
+    """False while it lacks the days that its bars need. Against a rival it needs none."""
     may_open: Array | bool = True
     has_labels: Array | bool = True
     """Whether labels have just come, where a missing one counts as a negative."""
@@ -64,7 +65,7 @@ class Watch:
     delay: int = 0
     """How long after their predictions its pairs are filed, if that is known."""
     gauge: Gauge | None = None
-    stragglers: Stragglers | BesideRival | None = None
+    stragglers: Stragglers | RivalStragglers | None = None
     measured: Readings | None = None
     """The readings of `spans`, if they are known."""
     judged: list[tuple[Array, Array]] = field(default_factory=list)
@@ -122,7 +123,7 @@ class Watch:
         return np.broadcast_to(np.maximum(self.since, first), self.ends.shape)
 
     def _stating(self, book: Book) -> Stating:
-        since = int(self._since(book)[0])
+        since = dict(zip(self.ends.tolist(), self._since(book).tolist(), strict=True))
         return Stating(self.subject, self.kind, self.comparison, self.least, since, self.lead, self.delay, self.gauge)
 
     def _bars_for(self, lengths: Array) -> Array:
@@ -142,7 +143,8 @@ class Watch:
         # Part of the gain may be only that the hour has changed.
         own_share = ((fault_effect - effect) / np.maximum(gain.effect[0], 1e-12)).clip(0, 1)
         if self.comparison.signals[which].is_of_logs:
-            # A few records may lack all of a fault's rare large errors. Their log would take that for a sure gain.
+            # From the z of the log of the ratio to that of the difference. The first would be sure of a gain whenever
+            # a few records happen to lack a fault's rare large errors.
             growth = gain.effect[0].clip(1e-9)
             own_share *= growth / (1 + growth) / np.log1p(growth)
         is_better, is_small = gain.z[0] * own_share > self.bars[which, :, None], effect < fault_effect / 3
@@ -229,7 +231,7 @@ def follow(book: Book, watches: Sequence[Watch]) -> None:
             one.note_judged(book, after, change.tick if change else last)
         if change and change.case:
             case = change.case()
-            case.is_unusual = change.has_learnt and not repeats_a_habit(book, case)
+            case.stays_unlearnt = change.has_learnt and not repeats_a_habit(book, case)
             book.open(case)
         elif change:
             book.close(watches[0].subject, change.tick * TICK)

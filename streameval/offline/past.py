@@ -53,7 +53,7 @@ class Past:
         except StateError as error:
             raise ConfigError(f"{str(error).partition(' Change it back')[0]} Give the records as files") from None
         self._has_other_pairs = bool(PAIRING_KEYS.intersection(self._edits)) or config.champion != written.champion
-        self.retired_sources = settings.retired
+        self.removed_sources = settings.removed_sources
 
     @property
     def findings(self) -> list[Finding]:
@@ -70,7 +70,7 @@ class Past:
             return partial(self._records, make_task(self.config))
         config, reach = self.config, 2 * self.config.memory
         engine = Engine(
-            config.keeping_all(), scratch_store(), Setup(has_ledger=True, retired_sources=self.retired_sources)
+            config.keeping_all(), scratch_store(), Setup(has_ledger=True, removed_sources=self.removed_sources)
         )
         start, stop = period.first - reach, period.last + reach + 1
         days = sorted({one.first // DAY * DAY for one in self._ledger.files if one.last >= start and one.first < stop})
@@ -108,6 +108,9 @@ class Past:
             yield Notice("reach", f"the ledger has every pair only since {iso(complete)}, so earlier ones are missing")
         elif NEVER < period.first < self._ledger.oldest:
             yield Notice("reach", f"the period begins before the ledger's first record, of {iso(self._ledger.oldest)}")
+        upgraded = self._ledger.given_from
+        if self.config.features and self._ledger.oldest <= upgraded and period.first <= upgraded + self.config.memory:
+            yield Notice("features", f"no features were stored up to {iso(upgraded)}, so they seem to be missing")
         if self.last_time + MAX_CLOCK_SKEW < period.last < math.inf:
             yield Notice("end", f"the period ends after the ledger, which goes up to {iso(self.last_time)}")
 
@@ -148,8 +151,9 @@ def _require_stored(config: MonitorConfig, written: MonitorConfig, columns: list
     for text in set(config.features).difference(written.features):
         if not any(map(FeaturePath(text).covers, features)):
             raise ConfigError(f"--set features: the ledger has no feature `{text}`. Give the records as files")
-    for key in (key for key in _READ_ON_ARRIVAL if getattr(config, key, None) != getattr(written, key, None)):
-        raise ConfigError(f"--set {key}: the ledger has the records as they were read without it. Give them as files")
+    for key in _READ_ON_ARRIVAL:
+        if getattr(config, key, None) != getattr(written, key, None):
+            raise ConfigError(f"--set {key}: the ledger has the records as they were read without it. Give the files")
     for source in config.sources():
         was, keys = before.get(source.key), source.keys
         if was is None or _reading(was, keys) != _reading(keys, keys):

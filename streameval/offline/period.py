@@ -81,7 +81,7 @@ def period_of(
 
 
 def notices_of_the_wait(config: MonitorConfig, period: Period) -> Iterator[Notice]:
-    """A finding's onset goes by its predictions, so its dates would ask about the wrong ones."""
+    """A user who types in a finding's onset, which is a time of predictions, would get those of a wait earlier."""
     if config.default_label is not None and config.window_by == "label" and period.first > NEVER:
         text = "with a default label a pair is dated by the end of its wait, so this period has the predictions made"
         yield Notice("wait", f"{text} {config.label_wait} before it")

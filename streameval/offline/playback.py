@@ -51,9 +51,9 @@ class Playback:
         self._ordered = TimeOrder(cleanup.enter_context((self.folder / "records").open("w+b")))
         self.extent = self._ordered.extent
         is_shared = not isinstance(self._records, Past) and any(file.is_shared for file in self._records["labels"])
-        retired = records.retired_sources if isinstance(records, Past) else {}
+        removed = records.removed_sources if isinstance(records, Past) else {}
         reading = Reading(up_to=up_to, shares_records=is_shared)
-        self.setup = Setup(has_judge=True, reading=reading, cache_bytes=_CACHE_BYTES, retired_sources=retired)
+        self.setup = Setup(has_judge=True, reading=reading, cache_bytes=_CACHE_BYTES, removed_sources=removed)
 
     def read(self, store: Store, setup: Setup, on_progress: Progress) -> Engine:
         """An engine that has decoded the records, and counted none yet."""

@@ -96,7 +96,8 @@ def estimate(sums: Merits) -> Estimate:
         # A few checks that nearly all agree must not rule out a disagreement.
         gap = (sums.true_squares - 2 * sums.products + sums.proxy_squares) / sums.disagreements
         imagined = _IMAGINED_DISAGREEMENTS * np.maximum(1 - sums.disagreements / _ENOUGH_DISAGREEMENTS, 0)
-        imagined = np.where(spread < _NO_SPREAD, _IMAGINED_DISAGREEMENTS, imagined)  # nor checks that are all alike
+        # Checks that all have one label would give an interval of no width, however many of them disagree.
+        imagined = np.where(spread < _NO_SPREAD, _IMAGINED_DISAGREEMENTS, imagined)
         spread = spread.clip(0) + imagined * np.where(sums.disagreements > 0, gap, 1) / n
         variance = spread / n + trust**2 * (sums.graded_squares / many - graded**2).clip(0) / many
         powered = Estimate(y + trust * (graded - f), variance, n, spread)

@@ -100,7 +100,7 @@ class Settings(Struct):
     windows: list[Micros]
     slices: list[str]
     memory: Micros | None = None
-    retired: dict[str, int | None] = {}
+    removed_sources: dict[str, int | None] = {}
     """The priority of each source of labels that the config no longer names, or None if it was a proxy."""
 
 
@@ -275,7 +275,7 @@ class Manifest(Struct):
     """By what each holds: a `Judge`, and `Points`."""
     commits: int
     claim: File | None = None
-    """A file in `shared` that each start replaces, so that only one of two copies of a state can use that folder."""
+    """A file in `shared` that is replaced at each start and checkpoint, so that no copy of a state can use it too."""
 
 
 Points = list[tuple[Micros, list[tuple[str, dict[str, str], float]]]]
@@ -319,7 +319,7 @@ class Case(Struct):
     baseline: list[float] | None
     is_accepted: bool
     lead: int = 0
-    is_unusual: bool = False
+    stays_unlearnt: bool = False
 
 
 class Judge(Struct):

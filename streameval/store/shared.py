@@ -59,7 +59,7 @@ class SharedFolder:
 
     def require_usable(self) -> None:
         try:
-            self.give_up(self.new_claim())
+            self.release_claim(self.new_claim())
         except Unavailable as error:
             raise StateError(str(error)) from None
 
@@ -70,7 +70,7 @@ class SharedFolder:
         with self.opened("read") as (system, root):
             return bool(system.get_file_info(f"{root}/{CLAIMS}/{claim.name}").is_file)
 
-    def give_up(self, claim: File) -> None:
+    def release_claim(self, claim: File) -> None:
         with self.opened("write to") as (system, root):
             system.delete_file(f"{root}/{CLAIMS}/{claim.name}")
 

@@ -157,6 +157,14 @@ def test_of_two_copies_of_a_state_the_second_to_start_is_refused_and_harms_nothi
     assert labelled(first, range(20)).page("window_pairs") == 20
 
 
+def test_a_copy_of_a_running_monitor_s_state_is_refused_after_its_next_checkpoint(tmp_path):
+    (running := waiting(Sharded(tmp_path, 2))).engine.checkpoint()
+    shutil.copytree(tmp_path / "state", tmp_path / "copy/state")
+    running.engine.checkpoint()
+    with pytest.raises(StateError, match="a copy of this state has taken it over"):
+        Sharded(tmp_path / "copy", 2, shared=str(tmp_path / "shared"))
+
+
 def test_a_new_dir_gets_every_file_of_the_old_one(tmp_path, spark):
     moved = labelled(waiting(Sharded(tmp_path, 2, spark)).restarted(shared="shared-too"), range(20))
     assert (moved.page("window_pairs"), len(standing(moved, "predictions"))) == (20, 20)

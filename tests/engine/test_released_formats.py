@@ -74,6 +74,13 @@ def as_released(findings):
     return [{key: one[key] for key in one.keys() - {"class", "onset", "latest", "segment"}} for one in findings]
 
 
+def with_limits_mended(findings):
+    """The release closed a floor's finding an hour too soon, and days later warned of the same fault in two slices."""
+    ends = {("past_limit", "2026-03-14T12:00:00Z"): "2026-03-14T13:00:00Z"}
+    kept = [one for one in findings if (one["kind"], one["start"]) != ("slice_drop", "2026-03-20T00:00:00Z")]
+    return [one | {"end": ends.get((one["kind"], one["end"]), one["end"])} for one in kept]
+
+
 def assert_holds_all_of(page, stored_text):
     found = {key_of(sample): sample.value for sample in page.samples}
     for sample in Page(stored_text).samples:
@@ -126,11 +133,7 @@ def test_overlapping_windows_open_whole_take_corrections_and_slide_on(name, unpa
     assert_shows(driven := driven.restarted(), stored)
     driven.send("labels", stored["labels"], stored["labels_at"])
     for later in stored["later"]:
-        # That release closed one finding an hour sooner, while the window that opened it was still under the floor.
-        for finding in later["findings"]:
-            if (finding["kind"], finding["end"]) == ("past_limit", "2026-03-14T12:00:00Z"):
-                finding["end"] = "2026-03-14T13:00:00Z"
-        assert_shows(driven.advance(later["now"]), later)
+        assert_shows(driven.advance(later["now"]), later | {"findings": with_limits_mended(later["findings"])})
 
 
 @pytest.mark.parametrize("archive", ["v1", "v2"])

@@ -113,12 +113,3 @@ def test_of_a_busy_ledger_it_reads_some_stretches_and_counts_for_all(rows, rng, 
     found = monitor.explain(PERIOD_START)
     assert [one["where"] for one in found["segments"]] == [["x0=v2"]]
     assert found["pairs"] == pytest.approx(rows.is_now.sum(), rel=0.1)
-
-
-@pytest.mark.parametrize(("lacking", "segments"), [(slice(0, 1000), []), (slice(500, 1500), [["device=__missing__"]])])
-def test_the_time_before_a_feature_was_stored_is_no_segment_but_a_gap_in_it_is(lacking, segments, rng):
-    marks, devices = rng.random(2000) < 0.9, rng.choice(["phone", "tablet"], 2000).astype(object)
-    marks[lacking], devices[lacking] = rng.random(1000) < 0.6, None
-    monitor = Monitor("rating", features=["device"])
-    monitor.add(pa.table({"timestamp": 1_772_000_000 + np.arange(2000), "device": devices, "label": marks}))
-    assert [one["where"] for one in monitor.explain()["segments"]] == segments

@@ -13,8 +13,9 @@ from streameval.judge.book import QUALITY, Book, Case, subject_of
 from streameval.judge.comparisons import AgainstPast, Evidence
 from streameval.judge.learning import bars_of, learnt_days, note_peaks
 from streameval.judge.like_days import LikeDays
-from streameval.judge.past import HORIZONS, TICKS_A_DAY, DaysOff, Past, Usual
+from streameval.judge.past import HORIZONS, TICKS_A_DAY, DaysOff, Past, Stretch, Usual
 from streameval.judge.signals import ACCURACY
+from streameval.judge.volume import Volume
 from streameval.judge.watch import Watch, follow
 from streameval.stats import tally
 from streameval.stats.summary import SeriesName
@@ -117,14 +118,14 @@ def test_one_calm_week_does_not_show_that_days_are_alike():
     assert (after_a_week, later) == (pytest.approx(0.01 / np.sqrt(0.1 * 0.9 / 100_000), rel=0.1), 1)
 
 
-def judged(mistakes, at_once, **keys):
+def judged(mistakes, at_once, after=0, **keys):
     task = SimpleNamespace(signals=[ACCURACY], overall_signals=[ACCURACY], calibration_signals=[])
     bench = Bench(config_of(**keys), task)
     bench.add(
         [(name, at * TICK, (at + 1) * TICK, wrong(bad)) for name in mistakes for at, bad in enumerate(mistakes[name])]
     )
     ticks = len(mistakes[MODEL])
-    for tick in (*range(at_once, ticks, at_once), ticks):
+    for tick in (*range(after or at_once, ticks, at_once), ticks):
         bench.judge_to(tick * TICK)
     return [one for one in bench.judge.findings() if one.kind != "stream"]
 
@@ -146,6 +147,26 @@ def test_findings_do_not_depend_on_how_many_ticks_are_judged_at_once():
     findings = judged(mistakes, 1)
     assert {one.kind for one in findings} == {"drop", "slice_drop"}
     assert findings == judged(mistakes, 5) == judged(mistakes, 24)
+
+
+def test_a_drop_after_a_finding_against_the_champion_has_its_own_onset_however_much_is_judged_at_once():
+    week = 7 * TICKS_A_DAY
+    today = {MODEL: [100] * 60 + [200] * 20, SeriesName("v2"): [100] * 10 + [600] * 30 + [100] * 20 + [200] * 20}
+    mistakes = {name: [100] * week + own for name, own in today.items()}
+    live = judged(mistakes, 1, week, champion="v1")
+    onsets = {one.kind: one.onset / TICK - week for one in live if one.model == "v2"}
+    assert onsets == {"challenger_worse": 10, "drop": 60}
+    assert live == judged(mistakes, 80, week, champion="v1")
+
+
+def test_the_volume_of_a_day_ago_does_not_depend_on_how_far_back_the_ticks_at_hand_go():
+    burst = np.zeros(tally.WIDTH)
+    burst[tally.PREDICTIONS] = 1200
+    hours = np.zeros((24, tally.WIDTH))
+    hours[2] = burst
+    past, now = Past(24, 0, 0, recent={24: burst}, days={0: hours}), np.array([TICKS_A_DAY + 48])
+    made = [Volume(Stretch(past, first, int(now[0]))).between(np.array([27]), np.array([33]), now) for first in (0, 48)]
+    assert made == [600, 600]
 
 
 def test_a_challenger_must_be_worse_than_the_champion_by_more_than_the_least_drop():

@@ -142,6 +142,18 @@ def test_the_labels_of_a_source_that_is_renamed_or_removed_keep_their_standing(s
     assert [one.page("precision") for one in (edited, edited.restarted(label_wait="2d"))] == [1, 1]
 
 
+@pytest.mark.parametrize("standing", [{"priority": 1}, {"proxy": True}])
+def test_a_removed_source_that_comes_back_with_another_standing_is_joined_again(standing):
+    reviews, other = {"name": "reviews"}, {"name": "other"}
+    driven = Driven(labels=[reviews, other | standing]).send("predictions", [{"id": 1, "score": 0.9}])
+    first, last = ("other", "reviews") if "priority" in standing else ("reviews", "other")
+    driven.send(f"labels/{first}", [{"id": 1, "label": 1}], T0 + 1)
+    driven.send(f"labels/{last}", [{"id": 1, "label": 0}], T0 + 2)
+    back = driven.restarted(labels=[reviews]).restarted(labels=[reviews, other])
+    assert back.page("precision") == 0
+    assert back.send("labels/reviews", [{"id": 1, "label": 1}], T0 + 3).page("precision") == 1
+
+
 def test_a_source_that_has_had_no_label_may_get_any_priority_without_a_recount():
     driven = Driven(labels=[{"name": "a", "priority": 1}], keep="0s").send("predictions", [{"id": 1, "score": 0.9}])
     driven.send("labels/a", [{"id": 1, "label": 1}]).advance(T0 + 3 * DAY)

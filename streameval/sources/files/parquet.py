@@ -44,8 +44,8 @@ def wanted_columns(content: Content, plan: Plan, piece: Piece) -> Iterator[tuple
     """Each batch's columns under the names that the plan has for them, and the numbers of its rows."""
     with _opened(content) as file:
         spelled = wanted_spellings([*file.schema_arrow.names, *_range_index(file)], plan, str(content.path))
-        for name in {*spelled.values()}.intersection(filter(None, map(_name_if_a_period, file.schema_arrow))):
-            raise Failure(f"{content.path}: the column `{name}` has pandas' periods; save it with .astype(str)")
+        if periods := [one.name for one in file.schema_arrow if one.name in spelled.values() and _is_a_period(one)]:
+            raise Failure(f"{content.path}: the column `{periods[0]}` has pandas' periods; save it with .astype(str)")
         start = piece.rows_before + 1
         for batch in _batches(file, [*{*spelled.values()}], piece):
             numbers, start = np.arange(start, start + len(batch)), start + len(batch)
@@ -106,10 +106,10 @@ def _range_index(file: Any) -> dict[str, range]:
     }
 
 
-def _name_if_a_period(field: pa.Field) -> str | None:
+def _is_a_period(field: pa.Field) -> bool:
     """It is stored as a bare count of months or days. The type is known by its name only once pandas has used it."""
     kind = getattr(field.type, "extension_name", "").encode() or (field.metadata or {}).get(b"ARROW:extension:name")
-    return field.name if kind == b"pandas.period" else None
+    return kind == b"pandas.period"
 
 
 def _for_python(field: pa.Field) -> pa.Field:
