@@ -57,11 +57,14 @@ def _has_gained_keys(column: pa.ChunkedArray) -> bool:
     return pa.types.is_struct(column.type) and any(one.null_count > column.null_count for one in column.flatten())
 
 
+def _type_of_values(series: Any) -> str:
+    """A categorical's is that of its categories."""
+    return str(getattr(series.dtype, "categories", series).dtype.name)
+
+
 def _as_arrow(column: Any) -> Any:
     """With null for NaN, as JSON has it, and with periods and intervals as text."""
-    if hasattr(column, "iloc") and getattr(column.dtype, "categories", column).dtype.name.startswith(
-        _TYPES_READ_AS_TEXT
-    ):
+    if hasattr(column, "iloc") and _type_of_values(column).startswith(_TYPES_READ_AS_TEXT):
         column = column.astype(object).map(str, na_action="ignore")
     column = column if isinstance(column, pa.ChunkedArray) else pa.array(column, from_pandas=True)
     return pc.if_else(pc.is_nan(column), None, column) if column.type in (pa.float32(), pa.float64()) else column

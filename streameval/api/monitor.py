@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from streameval.api.frames import as_table, batches_of, is_table
 from streameval.api.records import documents
 from streameval.api.report import Figures
-from streameval.config.monitor import OFFLINE_DEFAULTS, parse_monitor, require_proxies_apart
+from streameval.config.monitor import OFFLINE_DEFAULTS, parse_monitor, require_proxies_apart, require_whole_records
 from streameval.core.config import STREAMS, Stream
-from streameval.core.errors import ConfigError, nearest
+from streameval.core.errors import nearest
 from streameval.core.messages import Delivery
 from streameval.core.plan import Plan
 from streameval.core.times import wall_clock
@@ -40,8 +40,8 @@ class Monitor(Figures):
 
     def __init__(self, task: str, **keys: Any) -> None:
         config = parse_monitor(OFFLINE_DEFAULTS | {"task": task} | keys)
-        if gathering := [one.key for one in config.sources() if one.keys.gather]:
-            raise ConfigError(f"{gathering[0]}.gather: only files can be gathered; give each list in one row")
+        for source in config.sources():
+            require_whole_records(source)
         # By default the ledger holds a record about as long as the join does, so it at most doubles the memory.
         kept = [config.label_wait, *(config.windows if config.examples else ())]
         config.keep = max(kept, key=lambda length: length.micros) if config.keep is None else config.keep

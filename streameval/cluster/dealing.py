@@ -61,13 +61,11 @@ def deal(config: Config, monitor: MonitorConfig, store: Store) -> None:
         _claim(monitor, state, old, partial(commit, unused))
     if new and not stays:  # noted before anything is written there, so that a kill leaves nothing behind for good
         commit(unused := [*(one for one in unused if not _is_emptied(config, one)), _stored(new)])
-    try:
-        if new:
+        try:
             new.require_usable()
-    except StateError:
-        if not stays:
+        except StateError:
             commit(unused[:-1])
-        raise
+            raise
     if not stays or len(state.shards or [state.join]) != monitor.shards:
         if state.settings:  # or else it is new
             log.info("%s: dealing the waiting records out among %d shard(s)", monitor.name, monitor.shards)

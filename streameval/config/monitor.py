@@ -100,8 +100,7 @@ def require_topics_of(config: Config, monitor: MonitorConfig, place: str) -> Non
     if monitor.labels == StreamConfig() and monitor.default_label is None:
         monitor.labels = []  # with files they could have come from the command line, but here there are none
     for source in monitor.sources():
-        if source.keys.gather:
-            raise ConfigError(f"{place}.{source.key}.gather: only files can be gathered; send each list in one record")
+        require_whole_records(source, place)
         if not source.keys.topics:
             raise ConfigError(f"{place}.{source.key}.topic: add this key, to name the Kafka topic")
         if source.keys.uses_registry and not config.schema_registry:
@@ -111,6 +110,12 @@ def require_topics_of(config: Config, monitor: MonitorConfig, place: str) -> Non
         for topic in source.keys.topics:
             readers = [one for one in monitor.sources() if topic in one.keys.topics]
             require_proxies_apart(readers, f"{place}: the topic {topic}", "give each a topic of its own")
+
+
+def require_whole_records(source: Source, place: str = "") -> None:
+    if source.keys.gather:
+        problem = "only files can be gathered; send each list in one record"
+        raise ConfigError(f"{place}.{source.key}.gather: {problem}".lstrip("."))
 
 
 def require_proxies_apart(readers: list[Source], origin: str, mend: str) -> None:

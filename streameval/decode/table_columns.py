@@ -29,7 +29,7 @@ def table_part(table: pa.RecordBatch, plan: Plan) -> Part:
     for path in plan.distinct_paths:
         column = table.column(path.text) if path.text in table.schema.names else None
         if column is None and path.text in plan.structures:
-            column = _gathered(table, path.text)
+            column = _as_one_mapping(table, path.text)
         if column is None:
             has_any = path.source == "value" and path.top_level_names & {*table.schema.names}
             columns[path.text] = _found_in_rows(table, path) if has_any else pa.nulls(len(table))
@@ -98,7 +98,7 @@ def _cast(column: Column, kind: pa.DataType) -> Column:
     return column.dictionary.cast(kind).take(column.indices) if is_dictionary else column.cast(kind)
 
 
-def _gathered(table: pa.RecordBatch, name: str) -> Column | None:
+def _as_one_mapping(table: pa.RecordBatch, name: str) -> Column | None:
     """Columns such as `scores.cat` and `scores.dog`, as `scores`."""
     prefix = name + "."
     parts = {one.removeprefix(prefix): table.column(one) for one in table.schema.names if one.startswith(prefix)}

@@ -146,7 +146,7 @@ def effect_of_edits(config: MonitorConfig, stored: Manifest) -> str | None:
     caveat = f". Its predictions lack {', '.join(lacking)}, so `unlabelled_where` names only later ones" * bool(lacking)
     start = complete_after(state.ledger, keys)
     if PAIRING_KEYS.intersection(keys):
-        start = max(start, joinable_after(config, state.ledger, state.now))
+        start = max(start, paired_from(config, state.ledger.reach, state.now, state.now))
     if not state.commits:  # an earlier release kept no ledger
         held = "will start with those of about the last label_wait" if config.default_label is None else "has none yet"
     elif start > NEVER:
@@ -166,11 +166,15 @@ def complete_after(ledger: Ledger, keys: Collection[str]) -> Micros:
     return max(ledger.reach, ledger.paired_from, ledger.given_from if READING_KEYS.intersection(keys) else NEVER)
 
 
-def joinable_after(config: MonitorConfig, ledger: Ledger, now: Micros) -> Micros:
-    """A new join needs each pair's prediction, which may lie a whole wait before it."""
-    if ledger.reach == NEVER or config.window_by == "prediction":
-        return ledger.reach
-    return min(ledger.reach + config.label_wait.micros, now)
+def paired_from(config: MonitorConfig, reach: Micros, forgotten_to: Micros, now: Micros) -> Micros:
+    """For a new join. A pair needs its prediction, which may lie a whole wait before it.
+
+    The old join remembers one that has a label, back to `forgotten_to`.
+    """
+    known_from = min(reach, forgotten_to)
+    if config.window_by == "prediction" or known_from == NEVER:
+        return min(known_from, now)
+    return min(known_from + config.label_wait.micros, forgotten_to if config.default_label is None else now, now)
 
 
 def effect_of_keep(config: MonitorConfig, stored: Manifest) -> str | None:

@@ -8,6 +8,7 @@ from streameval.core.batches import Labels, Pairs, Predictions
 from streameval.core.config import MonitorConfig
 from streameval.core.counters import Counters
 from streameval.core.times import NEVER, Micros
+from streameval.engine.edits import paired_from
 from streameval.engine.joins import open_join
 from streameval.engine.recall import as_read
 from streameval.engine.state import State
@@ -70,7 +71,7 @@ def rejoined(
                 keep(join.add(batch))
                 yield len(batch)
     step_to(now)
-    ledger.stored.paired_from = min(_paired_from(config, reach, old.log.forgotten_to), now)
+    ledger.stored.paired_from = paired_from(config, reach, old.log.forgotten_to, now)
     for stream, waited in old.waiting_now().items():  # a shorter wait has ended for some
         counters.unmatched[stream] += min(
             max(waited - join.counters.waiting[stream], 0), join.counters.unmatched[stream]
@@ -79,15 +80,6 @@ def rejoined(
     counters.waiting.update(join.counters.waiting)
     join.counters = counters
     return join
-
-
-def _paired_from(config: MonitorConfig, reach: Micros, forgotten_to: Micros) -> Micros:
-    """A pair needs its prediction, which may lie a whole wait before it. The join remembers one that has a label."""
-    known_from = min(reach, forgotten_to)
-    if config.window_by == "prediction" or known_from == NEVER:
-        return known_from
-    a_wait_later = known_from + config.label_wait.micros
-    return min(a_wait_later, forgotten_to) if config.default_label is None else a_wait_later
 
 
 def _read_again(records: Records) -> Iterator[Predictions | Labels]:

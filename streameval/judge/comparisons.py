@@ -171,7 +171,7 @@ class AgainstPast:
     def baseline_to_keep(self, onset: int) -> list[float] | None:
         if self.usual or self.reference is not None:
             return None
-        baseline: list[float] = (self._retired() + self.stretch.between(self.stretch.first, onset)).tolist()
+        baseline: list[float] = self.baseline_of(onset, onset).tolist()
         return baseline
 
     def blame(self, surest: Signal, named: Signal, onset: int, end: int) -> Blame:

@@ -32,10 +32,14 @@ class Volume:
         return np.where(firsts < ends, np.maximum(firsts, starts), starts)
 
     def _up_to(self, times: Array, judged: Array) -> Array:
+        is_older = times < judged - TICKS_A_DAY
+        return np.where(is_older, np.interp(times, *self._running_by_hour), np.interp(times, *self._running))
+
+    @cached_property
+    def _running_by_hour(self) -> tuple[Array, Array]:
         ticks, made = self._running
         is_hour = ticks % TICKS_AN_HOUR == 0
-        by_hour = np.interp(times, ticks[is_hour], made[is_hour])
-        return np.where(times < judged - TICKS_A_DAY, by_hour, np.interp(times, ticks, made))
+        return ticks[is_hour], made[is_hour]
 
     @cached_property
     def _running(self) -> tuple[Array, Array]:

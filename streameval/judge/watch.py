@@ -34,8 +34,6 @@ class Change(NamedTuple):
     tick: int
     case: Callable[[], Case] | None
     """Makes the one that opens then. Without it, the open one closes."""
-    has_learnt: bool = False
-    """As its watch has it."""
 
 
 @dataclass(eq=False)
@@ -103,8 +101,8 @@ class Watch:
         if (changes := changes & (spans.starts[0] < spans.ticks)).any():
             at = int(changes.argmax())
             then, sureness = Readings(*(one[..., at] for one in readings)), (is_over * readings.z / bars)[..., at]
-            opened = partial(self._stating(book).case, then, sureness, spans.starts[:, at], int(spans.ticks[at]))
-            return Change(int(spans.ticks[at]), None if case else opened, self.has_learnt)
+            opened = partial(self._new_case, book, then, sureness, spans.starts[:, at], int(spans.ticks[at]))
+            return Change(int(spans.ticks[at]), None if case else opened)
         if self.bar_of_days is None or self.ends[-1] % TICKS_A_DAY or spans.starts[0, -1] == self.ends[-1]:
             return None
         return self._close_by_days(case) if case else self._open_by_days(book)
@@ -121,6 +119,11 @@ class Watch:
         closed_at = book.closed_at(self.subject)
         first = max(self.comparison.stretch.past.first_tick, 0 if closed_at is None else closed_at - self.lead)
         return np.broadcast_to(np.maximum(self.since, first), self.ends.shape)
+
+    def _new_case(self, book: Book, readings: Readings, sureness: Array, starts: Array, end: int) -> Case:
+        case = self._stating(book).case(readings, sureness, starts, end)
+        case.stays_unlearnt = self.has_learnt and not repeats_a_habit(book, case)
+        return case
 
     def _stating(self, book: Book) -> Stating:
         since = dict(zip(self.ends.tolist(), self._since(book).tolist(), strict=True))
@@ -203,7 +206,7 @@ class Watch:
             sureness *= z > self.bar_of_days
         if not sureness.any():
             return None
-        return Change(end, partial(self._stating(book).case, readings, sureness, starts, end), self.has_learnt)
+        return Change(end, partial(self._new_case, book, readings, sureness, starts, end))
 
     def _close_by_days(self, case: Case) -> Change | None:
         """The evidence since the onset has faded, or the last days look usual and surely better, or have no pairs."""
@@ -230,9 +233,7 @@ def follow(book: Book, watches: Sequence[Watch]) -> None:
         for one in watches:
             one.note_judged(book, after, change.tick if change else last)
         if change and change.case:
-            case = change.case()
-            case.stays_unlearnt = change.has_learnt and not repeats_a_habit(book, case)
-            book.open(case)
+            book.open(change.case())
         elif change:
             book.close(watches[0].subject, change.tick * TICK)
         after = change.tick if change else last

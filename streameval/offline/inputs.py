@@ -81,8 +81,8 @@ def open_files(
             assemblies.append(gathered(config, Plan(config, task, source), rows))
             files[source.stream] = [file for file in files[source.stream] if file.plan is not plans[source.key]]
     _convert_coco(files, task)
-    if config.task == "detection" and most_rows is None:
-        add_empty_images(config, assemblies, files)
+    if most_rows is None:
+        add_empty_images(config, [one for one in assemblies if one.omits_empty], files)
     for file in saved(config, assemblies, scratch):
         files[file.plan.stream].append(cleanup.enter_context(closing(file)))
     return files

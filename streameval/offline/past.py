@@ -18,7 +18,7 @@ from streameval.core.messages import Delivery
 from streameval.core.paths import FeaturePath
 from streameval.core.snapshot import Notice
 from streameval.core.times import DAY, MAX_CLOCK_SKEW, NEVER, Micros, iso, wall_clock
-from streameval.engine.edits import PAIRING_KEYS, complete_after, joinable_after, task_and_edits
+from streameval.engine.edits import PAIRING_KEYS, complete_after, paired_from, task_and_edits
 from streameval.engine.engine import Engine, Setup
 from streameval.engine.state import State
 from streameval.ledger.conditions import features_in
@@ -69,9 +69,8 @@ class Past:
         if not (self._has_other_pairs and self.config.has_labels):
             return partial(self._records, make_task(self.config))
         config, reach = self.config, 2 * self.config.memory
-        engine = Engine(
-            config.keeping_all(), scratch_store(), Setup(has_ledger=True, removed_sources=self.removed_sources)
-        )
+        setup = Setup(has_ledger=True, removed_sources=self.removed_sources)
+        engine = Engine(config.keeping_all(), scratch_store(), setup)
         start, stop = period.first - reach, period.last + reach + 1
         days = sorted({one.first // DAY * DAY for one in self._ledger.files if one.last >= start and one.first < stop})
         for first, last in pairwise([*days, math.inf]):
@@ -103,7 +102,7 @@ class Past:
         """Where the period goes beyond the ledger."""
         complete = complete_after(self._ledger, self._edits)
         if self._has_other_pairs:
-            complete = max(complete, joinable_after(self.config, self._ledger, self.last_time))
+            complete = max(complete, paired_from(self.config, self._ledger.reach, self.last_time, self.last_time))
         if complete > NEVER and period.first <= complete:
             yield Notice("reach", f"the ledger has every pair only since {iso(complete)}, so earlier ones are missing")
         elif NEVER < period.first < self._ledger.oldest:

@@ -13,7 +13,7 @@ from streameval.core.findings import Finding
 from streameval.ledger.records import Records, committed
 from streameval.ledger.sql import answer
 from streameval.ledger.tables import TIME, Codec
-from streameval.offline.stored import stored_findings, stored_folder
+from streameval.offline.stored import stored_findings, stored_state
 from streameval.store.store import Store, read_manifest
 from streameval.tasks import make_task
 
@@ -30,7 +30,7 @@ _FINDINGS = pa.schema(
 def ask(
     config: Config, monitor: MonitorConfig, query: str, as_text: Callable[[pa.DataType], bool]
 ) -> AbstractContextManager[pa.RecordBatchReader]:
-    manifest = read_manifest(folder := stored_folder(config.state_dir, monitor))
+    folder, manifest = stored_state(config.state_dir, monitor)
     store = Store(folder, shared_folder(config, manifest.shared if manifest else None))
     codec = Codec(make_task(monitor).layouts, monitor.slices, monitor.has_weights)
     records = Records(store, codec, committed(partial(read_manifest, folder)))

@@ -23,7 +23,8 @@ class Stored(NamedTuple):
     """Of its last commit."""
 
 
-def stored_folder(state_dir: str, monitor: MonitorConfig) -> Path:
+def stored_state(state_dir: str, monitor: MonitorConfig) -> tuple[Path, Manifest | None]:
+    """Its folder, and the manifest of its last commit."""
     require_known_format(Path(state_dir))
     folder = monitor_folder(Path(state_dir), monitor.name)
     if not os.path.isdir(folder):
@@ -33,13 +34,12 @@ def stored_folder(state_dir: str, monitor: MonitorConfig) -> Path:
         )
     if (manifest := read_manifest(folder)) and not manifest.commits:
         raise Failure(f"monitor {monitor.name} has the state of an earlier version; start the daemon to convert it")
-    return folder
+    return folder, manifest
 
 
 def stored_ledger(state_dir: str, monitor: MonitorConfig) -> Stored:
     """Raises a `Failure` that says why, if the monitor has no ledger there."""
-    folder = stored_folder(state_dir, monitor)
-    manifest = read_manifest(folder)
+    folder, manifest = stored_state(state_dir, monitor)
     if not (manifest and manifest.ledger.files):
         why = "`keep` is 0s" if not monitor.kept_for else "no checkpoint has a record as recent as `keep`"
         raise Failure(f"the ledger of monitor {monitor.name} is empty: {why}")

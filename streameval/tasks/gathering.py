@@ -16,6 +16,8 @@ class Gathering(NamedTuple):
     """Every file must have the first."""
     value_of: Callable[[list[Row], set[str]], Any]
     """From one record's rows, and the fields that any row of the stream has."""
+    omits_empty: bool = False
+    """Whether an id that has no row stands for an empty list."""
 
 
 def _boxes(rows: list[Row], known: set[str]) -> list[Row]:
@@ -48,8 +50,10 @@ def _item(row: Row) -> str:
 
 _BOX: dict[str, Kind] = {"class": "name", "bbox": "structure"}
 GATHERINGS: dict[tuple[str, Stream], Gathering] = {
-    ("detection", "predictions"): Gathering(_BOX | {"score": "number"}, _boxes),
-    ("detection", "labels"): Gathering(_BOX | {"iscrowd": "name", "difficult": "name", "area": "number"}, _boxes),
+    ("detection", "predictions"): Gathering(_BOX | {"score": "number"}, _boxes, omits_empty=True),
+    ("detection", "labels"): Gathering(
+        _BOX | {"iscrowd": "name", "difficult": "name", "area": "number"}, _boxes, omits_empty=True
+    ),
     ("ranking", "predictions"): Gathering({"item": "name", "rank": "number", "score": "number"}, _ranked),
     ("ranking", "labels"): Gathering({"item": "name", "grade": "number"}, _graded),
 }

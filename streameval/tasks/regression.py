@@ -92,7 +92,9 @@ _DIMENSIONS_OF_SLICES = 1 << 13
 
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("mean_absolute_error", "mean_squared_error", "root_mean_squared_error"), (0, math.inf)),
-    **{"mean_error": (-math.inf, math.inf), "r2": (-math.inf, 1), "cosine_distance": (0, 2)},
+    "mean_error": (-math.inf, math.inf),
+    "r2": (-math.inf, 1),
+    "cosine_distance": (0, 2),
 }
 
 _SIZE, _LABEL, _LABEL_SQUARED, _RESIDUAL = _PER_DIMENSION = range(4)

@@ -24,12 +24,13 @@ import pytest
 
 from harness.daemon import Page
 from streameval.config.monitor import parse_monitor
-from streameval.core.errors import StateError
+from streameval.core.errors import Failure, StateError
 from streameval.core.messages import TopicPosition
 from streameval.core.times import END, SECOND
 from streameval.engine.edits import effect_of_edits
 from streameval.export.as_json import examples_json, monitor_json
 from streameval.export.history import history_json
+from streameval.offline.stored import stored_state
 from streameval.stats.features import FeatureProfile
 from streameval.stats.summary import FEATURE, SeriesName
 from streameval.store.directory import StateDirectory, stored_manifest
@@ -191,6 +192,12 @@ def test_check_warns_that_an_edit_with_the_upgrade_has_no_full_ledger(archive, m
     keys = {"name": "binary", "task": "binary"} | unpack(archive)["binary"]["keys"] | {"threshold": 0.123}
     said = effect_of_edits(parse_monitor(keys), stored_manifest(Path("state"), "binary"))
     assert ("will start with those of about the last label_wait" in said) == may_lose_pairs
+
+
+def test_a_query_of_a_state_that_is_not_yet_converted_says_to_start_the_daemon(unpack):
+    keys = {"name": "binary", "task": "binary"} | unpack("v2")["binary"]["keys"]
+    with pytest.raises(Failure, match="start the daemon to convert it"):
+        stored_state("state", parse_monitor(keys))
 
 
 def test_an_edit_that_is_undone_keeps_what_only_the_sum_of_all_time_holds(unpack):

@@ -234,6 +234,14 @@ def test_a_period_with_a_default_label_says_which_predictions_it_has(stored):
     assert [any("made 1h before it" in text for text in one["warnings"]) for one in answers] == [True, False]
 
 
+def test_a_period_from_before_an_upgrade_says_that_its_features_were_not_stored(stored):
+    driven = stored().pairs([{"score": 1}], [{"label": 1}]).pairs([{"score": 1}], [{"label": 1}], T0 + DAY)
+    driven.engine.ledger.stored.given_from = T0 * SECOND
+    driven.engine.checkpoint()
+    answers = (run("replay", "--from", start) for start in (T0, T0 + DAY))
+    assert [any("no features were stored" in text for text in one["warnings"]) for one in answers] == [True, False]
+
+
 def test_a_period_that_the_ledger_does_not_reach_says_so(stored):
     filled(stored(keep="36h"))
     assert "only since 2026-03-01T10:" in run("replay")["warnings"][0]

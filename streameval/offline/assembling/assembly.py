@@ -22,6 +22,7 @@ class Assembly:
     plan: Plan
     unit: str
     """What an empty image has none of."""
+    omits_empty: bool
     records: dict[tuple[str, str], Record] = field(default_factory=dict)
     """By id and model."""
     rejected: list[Record] = field(default_factory=list)

@@ -20,7 +20,7 @@ from streameval.tasks.gathering import GATHERINGS
 def gathered(config: MonitorConfig, plan: Plan, files: list[RecordFile]) -> Assembly:
     """`plan` is that of the records, and each file has that of the rows. Other fields come from an id's first row."""
     gathering, of_rows = GATHERINGS[config.task, plan.stream], files[0].plan
-    assembly, known = Assembly(files[0].path, plan, "row"), set[str]()
+    assembly, known = Assembly(files[0].path, plan, "row", gathering.omits_empty), set[str]()
     paths = {field: [path.text for path in of_rows.paths.get(field, ())] for field in gathering.fields}
     constants = {field: of_rows.constants[field] for field in gathering.fields if field in of_rows.constants}
     of_items = {path for own in paths.values() for path in own}

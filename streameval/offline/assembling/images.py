@@ -62,7 +62,7 @@ def assembled_images(
         )
     assemblies = []
     for plan, folder in folders.items():
-        assembly, own_names = Assembly(folder.path, plan, "file"), names[plan] or shared
+        assembly, own_names = Assembly(folder.path, plan, "file", omits_empty=True), names[plan] or shared
         if own_names and folder.format == "YOLO":
             log.info("%s: the names of the classes are those in %s", folder.path, own_names.origin)
         for image in images[plan]:
