@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import IsolationLevel
-from kafka.errors import KafkaError, TopicAuthorizationFailedError
+from kafka.errors import KafkaError, SaslAuthenticationFailedError, TopicAuthorizationFailedError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
@@ -28,26 +28,27 @@ from streameval.sources.kafka.tokens import Tokens
 _TIMEOUT_MS = int(client.TIMEOUT_SECONDS * 1000)
 _TEXT_OPTIONS = ("_id", "_rack", "_name", "_username", "_password", "_url", "_ciphers", "file")
 
-
-class _LastComplaint(logging.Handler):
-    """A failed handshake or login reaches us as a bare timeout; its cause is only in the library's log."""
-
-    text = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (
-            "failed:" in (message := record.getMessage())
-            and "Bootstrap failed" not in message
-            and "TimedOut" not in message
-            # The deadline cuts the last attempt short, which says less than the failures before it.
-            and not (self.text and "timed out" in message)
-        ):
-            self.text = message.partition("failed: ")[2].partition(" (backoff")[0]
-
-
-_complaints = _LastComplaint(logging.WARNING)
-logging.getLogger("kafka").addHandler(_complaints)
 logging.getLogger("kafka").propagate = False
+
+
+class _Complaint:
+    """A failed handshake or login reaches us as a bare timeout; only the connection that failed knows the cause."""
+
+    cause: Exception | None = None
+
+    def watch(self, manager: Any) -> None:
+        connect = manager._connect
+
+        def connect_watched(node: Any, connection: Any, **options: Any) -> Any:
+            connection.close_future.add_errback(self._note)
+            return connect(node, connection, **options)
+
+        manager._connect = connect_watched
+
+    def _note(self, error: Exception) -> None:
+        # The first is kept, since the deadline may cut a later attempt short. A refused login says the most.
+        if self.cause is None or isinstance(error, SaslAuthenticationFailedError):
+            self.cause = error
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -117,6 +118,7 @@ class KafkaPythonClient:
     def __init__(self, settings: dict[str, Any], with_envelopes: bool) -> None:
         self._with_envelopes = with_envelopes
         self._network: Any = None
+        self._complaint = _Complaint()
         self._gathering = {key: settings[key] for key in ("fetch_min_bytes", "fetch_max_wait_ms")}
         self._longest_hold_ms = settings["request_timeout_ms"] / 2
         provider = settings.get("sasl_oauth_token_provider")
@@ -124,7 +126,7 @@ class KafkaPythonClient:
         if self._tokens:
             self._tokens.prepare_login()
         try:
-            with _as_unavailable():
+            with self._as_unavailable():
                 self._consumer = KafkaConsumer(**settings, kafka_client=self._make_network)
                 self._consumer._fetcher.PartitionRecords = WholeBatches
         except Unavailable as error:
@@ -146,7 +148,7 @@ class KafkaPythonClient:
 
     def offsets(self, partitions: list[Partition], at: Place) -> dict[Partition, int | None]:
         theirs = [TopicPartition(*partition) for partition in partitions]
-        with _as_unavailable():
+        with self._as_unavailable():
             if at == "written":
                 found = self._written_offsets(theirs)
             elif isinstance(at, str):
@@ -160,7 +162,7 @@ class KafkaPythonClient:
         return {Partition(*partition): offset for partition, offset in found.items()}
 
     def assign(self, offsets: dict[Partition, int]) -> None:
-        with _as_unavailable():
+        with self._as_unavailable():
             self._consumer.assign([TopicPartition(*partition) for partition in offsets])
             for partition, offset in offsets.items():
                 self._consumer.seek(TopicPartition(*partition), offset)
@@ -174,13 +176,13 @@ class KafkaPythonClient:
         if hold_seconds and in_flight and not any(fetch.is_done for fetch in in_flight):
             _await_any(in_flight, timeout_seconds)  # the library's own wait costs several times as much
             return []
-        with _as_unavailable():
+        with self._as_unavailable():
             polled = self._consumer.poll(timeout_seconds * 1000, max_records=BATCH_BYTES // KILOBYTE)
             batches = {Partition(*partition): list(map(_as_batch, own)) for partition, own in polled.items()}
             return parse_batches(batches, self._with_envelopes) if batches else []
 
     def positions(self, partitions: list[Partition]) -> dict[Partition, int]:
-        with _as_unavailable():
+        with self._as_unavailable():
             found = {one: self._consumer.position(TopicPartition(*one), _TIMEOUT_MS) for one in partitions}
         return {partition: offset for partition, offset in found.items() if offset is not None}
 
@@ -191,7 +193,7 @@ class KafkaPythonClient:
         theirs = {
             TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()
         }
-        with _as_unavailable():
+        with self._as_unavailable():
             self._consumer.commit(theirs, timeout_ms=1000)
 
     def close(self) -> None:
@@ -200,7 +202,7 @@ class KafkaPythonClient:
 
     def _ask_for_topics(self, names: list[str]) -> dict[str, Topic]:
         cluster, refreshed = self._network.cluster, threading.Event()
-        with _as_unavailable():
+        with self._as_unavailable():
             cluster.set_topics(names)
             update = cluster.request_update()  # the consumer's own calls for this wait without limit
             update.add_both(lambda _: refreshed.set())
@@ -222,7 +224,22 @@ class KafkaPythonClient:
 
     def _make_network(self, **settings: Any) -> Any:
         self._network = KafkaConsumer.DEFAULT_CONFIG["kafka_client"](**settings)
+        self._complaint.watch(self._network._manager)
         return self._network
+
+    @contextmanager
+    def _as_unavailable(self) -> Iterator[None]:
+        self._complaint.cause = None
+        try:
+            yield
+        except Unavailable:
+            raise
+        except TopicAuthorizationFailedError as error:
+            topics = error.args[0]
+            raise Unavailable(unreadable([topics] if isinstance(topics, str) else topics)) from None
+        except Exception as error:  # codecs, sockets and TLS each raise their own, and any leaves the consumer unusable
+            cause = f"; {self._complaint.cause}" if self._complaint.cause else ""
+            raise Unavailable(f"{error if isinstance(error, KafkaError) else repr(error)}{cause}") from None
 
 
 def _await_any(futures: list[Any], timeout_seconds: float) -> None:
@@ -244,18 +261,3 @@ def _as_batch(record: Any) -> RecordBatch:
 
 def _is_about_missing_topics(error: Any) -> bool:
     return type(error).__name__ == "UnknownTopicOrPartitionError"
-
-
-@contextmanager
-def _as_unavailable() -> Iterator[None]:
-    _complaints.text = ""
-    try:
-        yield
-    except Unavailable:
-        raise
-    except TopicAuthorizationFailedError as error:
-        topics = error.args[0]
-        raise Unavailable(unreadable([topics] if isinstance(topics, str) else topics)) from None
-    except Exception as error:  # codecs, sockets and TLS each raise their own, and the consumer is unusable after any
-        cause = f"; {_complaints.text}" if _complaints.text else ""
-        raise Unavailable(f"{error if isinstance(error, KafkaError) else repr(error)}{cause}") from None
