@@ -1,7 +1,10 @@
 """Timestamps: ISO 8601, or an epoch number whose unit shows in its size."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,12 +24,40 @@ _RFC_3339 = r"^(19|20|21)\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?"  # nanose
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXCEL_DAYS_TO_1970 = 25569
 _EARLIEST: Micros = -6e16  # the first century; anything before cannot be printed as a date
+_ONLY_DIGITS = re.compile(r"(%[YymdjHMS])+")
+_DAY_IN_DIGITS = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_FORMATS_BY_LENGTH = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # ten digits are seconds since 1970
+_ENOUGH_TO_TELL = 100
+
+
+class TimeReader:
+    """Reads one source's timestamps. Its first ones tell whether a number such as 20260301 is a date or seconds."""
+
+    def __init__(self, pattern: str | None) -> None:
+        self._pattern, self._has_dates = pattern, False
+        self.is_settled = pattern is not None
+
+    @property
+    def reads_plainly(self) -> bool:
+        """Whether `read_timestamps` gives the same."""
+        return not (self._pattern or self._has_dates)
+
+    def settle(self, values: Iterable[Any]) -> None:
+        given = (one for one in values if not absent(one) and one == one and one != "")
+        if not self.is_settled and (first := list(islice(given, _ENOUGH_TO_TELL))):
+            self._has_dates = sum(_format_of_digits(one) is not None for one in first) > 0.8 * len(first)
+            self.is_settled = True
+
+    def __call__(self, value: Any) -> Micros:
+        return read_timestamp(value, _format_of_digits(value) if self._has_dates else self._pattern)
 
 
 def read_timestamp(value: Any, pattern: str | None = None) -> Micros:
     """The time, or NaN where there is none."""
     if absent(value) or (isinstance(value, str) and not value.strip()):
         return np.nan
+    if pattern and _ONLY_DIGITS.fullmatch(pattern):
+        value = _as_digits(value, pattern)
     if isinstance(value, str):
         value = _parse(value.strip(), pattern)
     if isinstance(value, date):
@@ -78,6 +109,21 @@ def _from_epoch(counts: Array) -> Array:
     return moments
 
 
+def _as_digits(value: Any, pattern: str) -> Any:
+    """A date that has been a number has lost any zero in front, and may have gained `.0`."""
+    if isinstance(value, int | float):
+        value = str(int(count) if (count := number(value, "timestamp")).is_integer() else count)
+        return value.zfill(len(_EPOCH.strftime(pattern)))
+    return value.strip().removesuffix(".0") if isinstance(value, str) else value
+
+
+def _format_of_digits(value: Any) -> str | None:
+    if not (isinstance(value, str) or (isinstance(value, int | float) and 0 < value < 1e14)):
+        return None
+    digits = str(value).strip().removesuffix(".0")
+    return _FORMATS_BY_LENGTH.get(len(digits)) if digits.isdecimal() and _DAY_IN_DIGITS.match(digits) else None
+
+
 def _parse(text: str, pattern: str | None) -> datetime | float:
     try:
         if pattern and "%" in pattern:
@@ -86,5 +132,6 @@ def _parse(text: str, pattern: str | None) -> datetime | float:
             return float(text)
         return datetime.fromisoformat(text.upper().removesuffix(" UTC"))
     except ValueError:
-        expected = "timestamp_format" if pattern else "ISO 8601 or an epoch number; set timestamp_format for others"
+        usual = "ISO 8601 or an epoch number; set timestamp_format for others"
+        expected = f"the timestamp_format {pattern}" if pattern else usual
         raise Rejection(f"does not match {expected}", "timestamp") from None

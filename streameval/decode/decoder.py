@@ -16,7 +16,7 @@ from streameval.core.errors import Rejection, as_rejection
 from streameval.core.messages import Messages, Rejected, Undecoded
 from streameval.core.plan import Plan
 from streameval.core.times import END, MAX_CLOCK_SKEW, Micros
-from streameval.core.timestamps import read_timestamp, read_timestamps
+from streameval.core.timestamps import TimeReader, read_timestamps
 from streameval.core.values import absent, name, tidy
 from streameval.decode.binary_formats import BinaryReader
 from streameval.decode.extract import Extractor
@@ -32,6 +32,7 @@ from streameval.stats.summary import MISSING
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "default"
+_FIRST_TIMES = 1000
 
 
 class Decoded(NamedTuple):
@@ -56,6 +57,7 @@ class Decoder:
         self.extractor = Extractor(config, self.plan, reader)
         self._config, self._task, self._stream = config, task, source.stream
         self.sightings = Sightings(config, self.plan)
+        self._time_reader = TimeReader(self.plan.timestamp_format)
         self._logged_faults: set[str] = set()
 
     def decode(self, extracted: Extracted, wall: Micros) -> Decoded:
@@ -172,12 +174,16 @@ class Decoder:
             return NOT_STORED
 
     def _times(self, part: Part, records: Undecoded, wall: Micros, verdicts: Verdicts) -> tuple[Array, Array]:
-        values, pattern = self._values(part, "timestamp"), self.plan.timestamp_format
+        values, read = self._values(part, "timestamp"), self._time_reader
         times, is_given = np.full(len(part.origins), np.nan), np.ones(len(part.origins), bool)
         if (column := as_column(values)) is not None:
-            times, is_given = times if pattern else read_timestamps(column), as_mask(column.is_valid())
+            is_given = as_mask(column.is_valid())
+        if not read.is_settled:
+            read.settle(values_at(values, np.flatnonzero(is_given & verdicts.is_usable)[:_FIRST_TIMES]))
+        if column is not None and (read.reads_plainly or pa.types.is_timestamp(column.type)):
+            times = read_timestamps(column)
         if len(odd := np.flatnonzero(np.isnan(times) & is_given & verdicts.is_usable)):
-            times[odd] = np.array(verdicts.read_each(odd, partial(read_timestamp, pattern=pattern), values), float)
+            times[odd] = np.array(verdicts.read_each(odd, read, values), float)
         latest = wall + MAX_CLOCK_SKEW
         sent = np.full(len(times), np.nan)
         if isinstance(records, Messages) and records.arrivals is not None:

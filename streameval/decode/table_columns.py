@@ -17,7 +17,7 @@ from streameval.decode.vectors import is_list_of_numbers
 
 
 def table_part(table: pa.RecordBatch, plan: Plan) -> Part:
-    timestamp = plan.spelled("timestamp") if not plan.timestamp_format else None
+    timestamp = plan.spelled("timestamp")
     columns: dict[str, Values] = {}
     only_features = {path.text for path in plan.features} - plan.field_names
 

@@ -32,6 +32,13 @@ def test_ids_are_text(one, other, same):
     assert matches(one, other) == same
 
 
+def test_a_first_record_that_is_dated_by_a_number_costs_no_later_one():
+    driven = Driven()
+    for timestamp in (20260301, T0, "2026-03-01T10:00:00Z"):
+        driven.send("predictions", [json.dumps({"id": timestamp, "score": 0.9, "timestamp": timestamp}).encode()])
+    assert driven.page("waiting_records", stream="predictions") == 3
+
+
 SPELLINGS_OF_T0 = [
     T0,
     T0 * 1000,

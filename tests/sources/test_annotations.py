@@ -230,6 +230,13 @@ def test_gathering_keeps_models_slices_times_and_filters_and_rejects_a_bad_list_
     assert page("rejections_total") == 2
 
 
+def test_gathered_rows_may_be_dated_by_numbers():
+    table("p.jsonl", [{"id": 1, "timestamp": 20260301, "item": item, "rank": rank} for rank, item in enumerate("xy")])
+    write("l.jsonl", '{"id": 1, "relevant": "x", "timestamp": "2026-03-01T00:01:00Z"}')
+    page = replayed("--predictions=p.jsonl", "--labels=l.jsonl", "--task=ranking", "--set=predictions.gather=true")
+    assert page("label_delay_seconds_sum") == 60
+
+
 def test_timed_predictions_without_a_label_file_are_not_taken_for_empty_images():
     found = [{"class": 0, "score": 0.9, "bbox": [0.4, 0.4, 0.2, 0.2]}]
     table("p.jsonl", [{"id": image, "timestamp": "2026-03-01", "detections": found} for image in "abc"])

@@ -178,6 +178,37 @@ def test_timestamp_format_settles_it(replayed, spelled, pattern):
     assert page("label_delay_seconds_sum") == 90
 
 
+def saved_as(name, timestamps):
+    rows = [row | {"timestamp": timestamp} for row, timestamp in zip(ROWS, timestamps, strict=True)]
+    if name.endswith(".parquet"):
+        return parquet(pyarrow.Table.from_pylist(rows))
+    return pd.DataFrame(rows).to_csv(index=False) if name.endswith(".csv") else "\n".join(map(json.dumps, rows))
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.jsonl", "p.parquet"])
+@pytest.mark.parametrize(
+    ("number", "pattern", "delay"),
+    [
+        (20260313, None, 36_030),
+        (20260313.0, None, 36_030),
+        (202603131000, None, 30),
+        (20260313100010, None, 20),
+        (2026031309, "%Y%m%d%H", 3630),
+        (13032026, "%d%m%Y", 36_030),
+        (20260313, "epoch", 1_773_396_030 - 20_260_313),
+    ],
+)
+def test_a_date_may_be_written_as_a_number(replayed, name, number, pattern, delay):
+    keys = {"label_wait": "all", "predictions": {"timestamp_format": pattern} if pattern else {}}
+    assert replayed(name, saved_as(name, [number] * 3), **keys)("label_delay_seconds_sum") == 3 * delay
+
+
+def test_seconds_stay_seconds_where_only_some_look_like_dates(replayed):
+    seconds = [20_260_250, 20_260_313, 20_260_399]
+    page = replayed("p.parquet", saved_as("p.parquet", seconds), label_wait="all")
+    assert page("label_delay_seconds_sum") == 3 * 1_773_396_030 - sum(seconds)
+
+
 def test_a_row_with_too_many_cells_is_rejected_with_its_line(replayed, caplog):
     assert replayed("p.csv", CSV.replace("0.75", "0,75"))("window_pairs") == 2
     assert "p.csv line 3: the record has more cells than the header" in caplog.text

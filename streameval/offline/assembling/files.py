@@ -8,7 +8,7 @@ from pathlib import Path
 from streameval.core.config import MonitorConfig, Stream
 from streameval.core.errors import Rejection
 from streameval.core.times import exact_time
-from streameval.core.timestamps import read_timestamp
+from streameval.core.timestamps import TimeReader
 from streameval.offline.assembling.assembly import Assembly, Listed
 from streameval.offline.assembling.rows import rows_of
 from streameval.sources.files.converted import ConvertedFile
@@ -36,8 +36,11 @@ def _listed_in(config: MonitorConfig, files: list[RecordFile]) -> Listed:
     listed: Listed = {}
     for file in (file for file in files if file.copy.is_file()):
         paths = [path.text for path in file.plan.paths.get("timestamp", ())]
-        for row in (row for row in rows_of(config, file, paths) if not (row.rejection or row.unmet)):
+        rows = (row for row in rows_of(config, file, paths) if not (row.rejection or row.unmet))
+        times = [(row.id, row.values[paths[0]] if paths else None) for row in rows]
+        read_time = TimeReader(file.plan.timestamp_format)
+        read_time.settle(given for _, given in times)
+        for image, given in times:
             with suppress(Rejection):
-                time = read_timestamp(row.values[paths[0]], file.plan.timestamp_format) if paths else math.nan
-                listed[row.id] = None if math.isnan(time) else exact_time(time)
+                listed[image] = None if math.isnan(time := read_time(given)) else exact_time(time)
     return listed

@@ -8,7 +8,7 @@ from streameval.core.config import MonitorConfig
 from streameval.core.errors import Failure, Rejection
 from streameval.core.plan import Plan
 from streameval.core.times import exact_time
-from streameval.core.timestamps import read_timestamp
+from streameval.core.timestamps import TimeReader
 from streameval.core.values import name, tidy
 from streameval.offline.assembling.assembly import Assembly
 from streameval.offline.assembling.rows import Row, is_empty, rows_of
@@ -44,11 +44,13 @@ def gathered(config: MonitorConfig, plan: Plan, files: list[RecordFile]) -> Asse
             time = str(time)
         times[key].add(time)
     _require_fields(of_rows, known, files[0], has_rows=bool(items))
+    read_time = TimeReader(of_rows.timestamp_format)
+    read_time.settle(time for own in times.values() for time in own)
     for key, (place, document) in assembly.records.items():
         assert isinstance(document, dict)
         try:
             document[plan.payload_fields[0]] = gathering.value_of(items.pop(key), known)
-            document |= _earliest(times.pop(key), of_rows.timestamp_format)
+            document |= _earliest(times.pop(key), read_time)
         except Rejection as rejection:
             assembly.records[key] = Record(place, rejection)
     return assembly
@@ -91,8 +93,8 @@ def _common(row: Row, of_rows: Plan, plan: Plan) -> dict[str, Any]:
     return {key: _plain(value) for key, value in document.items() if not is_empty(value)} | {"id": row.id}
 
 
-def _earliest(times: set[Any], pattern: str | None) -> dict[str, str]:
-    known = [time for one in times if not math.isnan(time := read_timestamp(one, pattern))]
+def _earliest(times: set[Any], read_time: TimeReader) -> dict[str, str]:
+    known = [time for one in times if not math.isnan(time := read_time(one))]
     return {"timestamp": exact_time(min(known))} if known else {}
 
 

@@ -16,6 +16,7 @@ from streameval.sources.files.columns import is_nameless_index
 _YEAR_1990: Micros = 20 * 365 * DAY
 _DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d")
 _TIME_FORMATS = [date + time for date in _DATES for time in ("", " %H:%M", " %H:%M:%S")]
+_TIME_FORMATS += ["%Y%m%d" + time for time in ("", "%H", "%H%M", "%H%M%S")]
 _ENOUGH_TO_TELL = 500
 
 

@@ -153,6 +153,13 @@ def test_one_file_may_hold_both_without_ids(tmp_path):
     assert page("f1", window="all") == 1
 
 
+def test_a_date_that_is_a_number_is_the_time_and_no_feature(tmp_path):
+    rows = [{"date": 20260101 + n % 28, "y_pred": chance(n), "y_true": n % 2} for n in range(ROWS)]
+    monitor, page = drafted(tmp_path, "--predictions", written(tmp_path / "churn.parquet", rows))
+    assert (monitor["predictions"]["timestamp_format"], "features" in monitor) == ("%Y%m%d", False)
+    assert page("stream_timestamp_seconds") == START + 27 * 86_400
+
+
 def test_predictions_alone_are_watched_without_labels(tmp_path):
     made = written(tmp_path / "p.csv", [{"proba": chance(n), "age": n} for n in range(ROWS)])
     invoke("init", "--predictions", made, "-o", tmp_path / "draft.yaml")
