@@ -11,6 +11,7 @@ from streameval.config.guesses import likeliest_path
 from streameval.core.paths import FieldPath
 from streameval.offline.init.columns import Column, as_name, is_number, named, named_or_first
 from streameval.offline.init.draft import Draft, FillIn, Guess
+from streameval.offline.init.quantiles import quantile_columns
 
 YES, NO = {"1", "true", "yes", "t", "y"}, {"0", "false", "no", "f", "n"}
 _THUMBS = {"up", "down"}
@@ -47,6 +48,8 @@ class Output:
 def likely_tasks(seen: Evidence) -> tuple[list[str], str]:
     """The likeliest first, and why. The first whose output is found is the guess."""
     label = seen.label
+    if quantile_columns(seen.columns) and (label is None or (label.is_numeric and len(label.counts) > 2)):
+        return ["regression"], "the predictions have quantiles"
     if label is None:
         return ["detection", "binary", "multiclass", "regression", "ranking"], "from the predictions alone"
     if _box_key(label):
@@ -174,12 +177,19 @@ def _regression(seen: Evidence) -> Output | None:
         return None
     is_vector = bool(label and label.is_list)
     numeric = [one for one in seen.columns if (one.is_list and one.holds_numbers if is_vector else one.is_numeric)]
-    if value := named(numeric, "value"):
-        return Output().take("value", value, "from its name")
+    output, quantiles = Output(), quantile_columns(numeric)
+    if quantiles:
+        output.keys["quantiles"] = Guess({level: one.path for level, one in quantiles.items()}, "from their names")
+        output.used += quantiles.values()
+    others = [one for one in numeric if one not in output.used]
+    if value := named(others, "value"):
+        return output.take("value", value, "from its name")
+    if 0.5 in quantiles:
+        return output.take("value", quantiles[0.5], "it is the median")
     if label is None or not numeric:
-        return None
+        return output if quantiles else None
     nearest = min(numeric, key=lambda one: abs(median(one.numbers) - median(label.numbers)))
-    return Output().take("value", nearest, "its size is nearest to that of the labels")
+    return output.take("value", nearest, "its size is nearest to that of the labels")
 
 
 def _detection(seen: Evidence) -> Output | None:

@@ -160,6 +160,23 @@ def test_a_date_that_is_a_number_is_the_time_and_no_feature(tmp_path):
     assert page("stream_timestamp_seconds") == START + 27 * 86_400
 
 
+@pytest.mark.parametrize("names", [("P10", "P50", "P90"), ("sales_q0.1", "sales_q0.5", "sales_q0.9")])
+def test_a_forecasts_quantiles_are_found(tmp_path, names):
+    inputs = files(tmp_path, lambda n: dict(zip(names, (n - 5, n, n + 5), strict=True)), lambda n: {"sold": n + 2})
+    monitor, page = drafted(tmp_path, *inputs)
+    assert (monitor["task"], "features" in monitor, page(MAE, window="all")) == ("regression", False, 2)
+    assert [page("quantile_coverage", window="all", quantile=level) for level in ("0.1", "0.9")] == [0, 1]
+
+
+def test_quantiles_beside_no_known_label_are_no_scores_and_numbered_features_are_no_quantiles(tmp_path):
+    forecasts = [{"P10": n - 0.5, "P50": n + 0.5, "P90": n + 5.5, "sold": n} for n in range(ROWS)]
+    scored = [{"p10": n % 7, "p11": n % 5, "score": chance(n)} for n in range(ROWS)]
+    timed = [{"latency_p50": 20 + n % 7, "latency_p99": 90 + n % 5, "score": chance(n)} for n in range(ROWS)]
+    for rows, task in ((forecasts, "regression"), (scored, "binary"), (timed, "binary")):
+        draft = invoke("init", "--predictions", written(tmp_path / f"{task}.csv", rows)).stdout
+        assert parse_yaml(draft, "draft")["monitors"][0]["task"] == task
+
+
 def test_predictions_alone_are_watched_without_labels(tmp_path):
     made = written(tmp_path / "p.csv", [{"proba": chance(n), "age": n} for n in range(ROWS)])
     invoke("init", "--predictions", made, "-o", tmp_path / "draft.yaml")
