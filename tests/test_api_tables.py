@@ -134,6 +134,15 @@ def test_a_mapping_may_be_a_struct_that_lacks_some_keys_or_a_column_for_each():
         assert by_table.table() == by_dicts.table()
 
 
+def test_a_column_for_each_class_is_read_beside_a_column_of_mixed_types_and_from_dicts():
+    table = pd.DataFrame({"id": [1, "b"], "scores.cat": [0.7, np.nan], "scores.dog": [0.3, 1], "label": "dog"})
+    for records in (table, table.to_dict("records")):
+        monitor = Monitor("multiclass")
+        monitor.add_predictions(records)
+        monitor.add_labels(records)
+        assert (monitor.value("window_pairs"), monitor.value("accuracy")) == (2, 0.5)
+
+
 def test_what_a_monitor_cannot_take_is_refused_with_the_cause():
     with pytest.raises(ConfigError, match="only files can be gathered"):
         Monitor("ranking", predictions={"gather": True})

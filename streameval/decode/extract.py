@@ -92,6 +92,8 @@ class Extractor:
             result.skipped += not documents
             found += documents
             origins += [at] * len(documents)
+        for path in self._plan.structures:
+            found = [document if path in document else _with_one_mapping(document, path) for document in found]
         self._add_part(found, origins, result)
 
     def _add_each(self, messages: Messages, rows: Array, result: Extracted) -> None:
@@ -173,6 +175,13 @@ class Extractor:
         if self._reader:
             return self._reader.read(value, schema_header, is_key)
         return parse_json(value, self._config.max_nesting, decode_json)
+
+
+def _with_one_mapping(row: dict[Any, Any], name: str) -> dict[Any, Any]:
+    """Cells such as `scores.cat` and `scores.dog`, as `scores`."""
+    prefix = name + "."
+    parts = {key[len(prefix) :]: one for key, one in row.items() if str(key).startswith(prefix) and one is not None}
+    return row | {name: parts} if parts else row
 
 
 def _headers(messages: Messages, at: int) -> Headers:

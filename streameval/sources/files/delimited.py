@@ -92,14 +92,7 @@ def _wanted_cells(header: list[str], file: str, plan: Plan, delimiter: str) -> _
     columns, cells = _columns(header, file, plan), CellReader(delimiter, plan.timestamp_format)
 
     def read(row: list[str]) -> dict[str, Any]:
-        document: dict[str, Any] = {}
-        for at, name, key, kind in columns:
-            value = cells.read(row[at] if at < len(row) else "", kind, name)
-            if key is None:
-                document[name] = value
-            elif value is not None:
-                document.setdefault(name, {})[key] = value
-        return document
+        return {key: cells.read(row[at] if at < len(row) else "", kind, name) for at, name, key, kind in columns}
 
     return read
 
@@ -131,8 +124,8 @@ def _find_header(splits: list[_Split], file: str, plan: Plan, is_shared: bool, f
     return best
 
 
-def _columns(header: list[str], file: str, plan: Plan) -> list[tuple[int, str, str | None, Kind]]:
-    """Position, name, key and kind of each wanted column. Columns such as `scores.cat` gather under one name by key."""
+def _columns(header: list[str], file: str, plan: Plan) -> list[tuple[int, str, str, Kind]]:
+    """Position, name, key and kind of each wanted column. Those such as `scores.cat` share the name `scores`."""
 
     def kind_of_feature(feature: str) -> Kind:
         return "name" if plan.is_categorical(feature) else "feature"
@@ -141,18 +134,20 @@ def _columns(header: list[str], file: str, plan: Plan) -> list[tuple[int, str, s
     kinds |= {path.text: "name" for path in plan.where}
     kinds |= {path.text: plan.kinds[field] for field, paths in plan.paths.items() for path in paths}
     spelled = renames(header, plan, file)
-    columns: list[tuple[int, str, str | None, Kind]] = []
+    columns: list[tuple[int, str, str, Kind]] = []
     for name in plan.top_level_names:
         if spelled.get(name, name) in header:
-            columns.append((header.index(spelled.get(name, name)), name, None, kinds.get(name, "structure")))
+            columns.append((header.index(spelled.get(name, name)), name, name, kinds.get(name, "structure")))
         elif kinds.get(name) == "structure":
             parts = (cell.strip().partition(".") for cell in header)
             columns += [
-                (at, name, key, "number") for at, (top, _, key) in enumerate(parts) if folded(top) == folded(name)
+                (at, name, f"{name}.{key}", "number")
+                for at, (top, _, key) in enumerate(parts)
+                if folded(top) == folded(name)
             ]
     grouped = ((at, cell.strip()) for at, cell in enumerate(header) if cell not in spelled.values())
     return columns + [
-        (at, name, None, kind_of_feature(name))
+        (at, name, name, kind_of_feature(name))
         for at, name in grouped
         if is_grouped_feature(name, plan) and name not in kinds
     ]
