@@ -1,6 +1,7 @@
 """`Monitor` on a dataframe, beside `replay` on the same rows as Parquet, and beside dicts."""
 
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -31,6 +32,12 @@ def _through_replay(path: Path) -> None:
     replay(config, paths_of(config, [path], None, "utf-8")).report()
 
 
+def _warm_cpu_seconds(work: Callable[[], None]) -> float:
+    """Otherwise whichever follows `replay` pays for the memory that it gave back."""
+    work()
+    return cpu_seconds(work)
+
+
 def run(scale: float) -> None:
     size, rng = int(1_000_000 * scale), np.random.default_rng(0)
     rows = pd.DataFrame({"id": np.arange(size), "timestamp": 1.77e9 + np.arange(size), "score": rng.random(size)})
@@ -41,5 +48,5 @@ def run(scale: float) -> None:
         runs = {"`replay` of Parquet": (size, partial(_through_replay, path))}
         runs |= {name: (size, partial(_through_a_monitor, table)) for name, table in forms.items()}
         runs["Dicts"] = size // 10, partial(_through_a_monitor, rows[: size // 10].to_dict("records"))
-        rates = [{name: n / cpu_seconds(work) for name, (n, work) in runs.items()} for _ in range(rounds(scale))]
+        rates = [{name: n / _warm_cpu_seconds(work) for name, (n, work) in runs.items()} for _ in range(rounds(scale))]
     print_table(["", "Pairs a CPU-second"], ([name, f"{median(one[name] for one in rates):,.0f}"] for name in runs))
