@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -25,6 +26,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXCEL_DAYS_TO_1970 = 25569
 _EARLIEST: Micros = -6e16  # the first century; anything before cannot be printed as a date
 _ONLY_DIGITS = re.compile(r"(%[YymdjHMS])+")
+_WHOLE_NUMBER = re.compile(r"([0-9]+)(\.0+)?")
 _DAY_IN_DIGITS = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _FORMATS_BY_LENGTH = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # ten digits are seconds since 1970
 _ENOUGH_TO_TELL = 100
@@ -110,18 +112,23 @@ def _from_epoch(counts: Array) -> Array:
 
 
 def _as_digits(value: Any, pattern: str) -> Any:
-    """A date that has been a number has lost any zero in front, and may have gained `.0`."""
-    if isinstance(value, int | float):
-        value = str(int(count) if (count := number(value, "timestamp")).is_integer() else count)
-        return value.zfill(len(_EPOCH.strftime(pattern)))
-    return value.strip().removesuffix(".0") if isinstance(value, str) else value
+    """A date that has been a number may have lost a zero in front. Other numbers stay epoch numbers."""
+    width, digits = len(_EPOCH.strftime(pattern)), _digits_of(value)
+    if digits and not isinstance(value, str) and not pattern.startswith("%Y"):
+        digits = digits.zfill(width)
+    return digits if len(digits) == width else value
 
 
 def _format_of_digits(value: Any) -> str | None:
-    if not (isinstance(value, str) or (isinstance(value, int | float) and 0 < value < 1e14)):
-        return None
-    digits = str(value).strip().removesuffix(".0")
-    return _FORMATS_BY_LENGTH.get(len(digits)) if digits.isdecimal() and _DAY_IN_DIGITS.match(digits) else None
+    digits = _digits_of(value)
+    return _FORMATS_BY_LENGTH.get(len(digits)) if _DAY_IN_DIGITS.match(digits) else None
+
+
+def _digits_of(value: Any) -> str:
+    """Of a whole number, or of its text. Anything else has none."""
+    is_plain = isinstance(value, str | float | Decimal) or (isinstance(value, int) and 0 < value < 1e14)
+    whole = _WHOLE_NUMBER.fullmatch(str(value).strip()) if is_plain else None
+    return whole[1] if whole else ""
 
 
 def _parse(text: str, pattern: str | None) -> datetime | float:

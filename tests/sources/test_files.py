@@ -4,6 +4,7 @@ import gzip
 import json
 import tracemalloc
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -195,12 +196,23 @@ def saved_as(name, timestamps):
         (20260313100010, None, 20),
         (2026031309, "%Y%m%d%H", 3630),
         (13032026, "%d%m%Y", 36_030),
+        (3132026, "%m%d%Y", 36_030),
         (20260313, "epoch", 1_773_396_030 - 20_260_313),
     ],
 )
 def test_a_date_may_be_written_as_a_number(replayed, name, number, pattern, delay):
     keys = {"label_wait": "all", "predictions": {"timestamp_format": pattern} if pattern else {}}
     assert replayed(name, saved_as(name, [number] * 3), **keys)("label_delay_seconds_sum") == 3 * delay
+
+
+def test_a_date_may_be_a_decimal_as_databases_export_it(replayed):
+    page = replayed("p.parquet", saved_as("p.parquet", [Decimal("20260313.000")] * 3))
+    assert page("label_delay_seconds_sum") == 3 * 36_030
+
+
+def test_an_epoch_number_is_read_whatever_the_format_of_dates(replayed):
+    page = replayed("p.jsonl", saved_as("p.jsonl", [1_773_396_000] * 3), predictions={"timestamp_format": "%Y%m%d"})
+    assert page("label_delay_seconds_sum") == 90
 
 
 def test_seconds_stay_seconds_where_only_some_look_like_dates(replayed):
