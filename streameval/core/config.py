@@ -91,6 +91,8 @@ class StreamConfig(Section, kw_only=True):
         for topic in self.topics:
             if not _TOPIC_NAME.fullmatch(topic):
                 raise ValueError(f"{topic!r} is no Kafka topic name; write several topics as a list")
+        if (pattern := self.timestamp_format) and "%" not in pattern and pattern not in ("epoch", "excel"):
+            raise ValueError(f"`timestamp_format` is {pattern!r}; write epoch, excel or a pattern such as %Y-%m-%d")
 
     @property
     def topics(self) -> list[str]:

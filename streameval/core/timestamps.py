@@ -114,8 +114,8 @@ def _from_epoch(counts: Array) -> Array:
 def _as_digits(value: Any, pattern: str) -> Any:
     """A date that has been a number may have lost a zero in front. Other numbers stay epoch numbers."""
     width, digits = len(_EPOCH.strftime(pattern)), _digits_of(value)
-    if digits and not isinstance(value, str) and not pattern.startswith("%Y"):
-        digits = digits.zfill(width)
+    if len(digits) == width - 1 and not isinstance(value, str) and not pattern.startswith("%Y"):
+        digits = "0" + digits
     return digits if len(digits) == width else value
 
 

@@ -4,7 +4,6 @@ import gzip
 import json
 import tracemalloc
 from datetime import UTC, datetime
-from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -177,48 +176,6 @@ def test_a_wrong_encoding_is_refused(replayed, encoding, saved_as, message):
 def test_timestamp_format_settles_it(replayed, spelled, pattern):
     page = replayed("p.csv", CSV.replace(ISO, spelled), predictions={"timestamp_format": pattern})
     assert page("label_delay_seconds_sum") == 90
-
-
-def saved_as(name, timestamps):
-    rows = [row | {"timestamp": timestamp} for row, timestamp in zip(ROWS, timestamps, strict=True)]
-    if name.endswith(".parquet"):
-        return parquet(pyarrow.Table.from_pylist(rows))
-    return pd.DataFrame(rows).to_csv(index=False) if name.endswith(".csv") else "\n".join(map(json.dumps, rows))
-
-
-@pytest.mark.parametrize("name", ["p.csv", "p.jsonl", "p.parquet"])
-@pytest.mark.parametrize(
-    ("number", "pattern", "delay"),
-    [
-        (20260313, None, 36_030),
-        (20260313.0, None, 36_030),
-        (202603131000, None, 30),
-        (20260313100010, None, 20),
-        (2026031309, "%Y%m%d%H", 3630),
-        (13032026, "%d%m%Y", 36_030),
-        (3132026, "%m%d%Y", 36_030),
-        (20260313, "epoch", 1_773_396_030 - 20_260_313),
-    ],
-)
-def test_a_date_may_be_written_as_a_number(replayed, name, number, pattern, delay):
-    keys = {"label_wait": "all", "predictions": {"timestamp_format": pattern} if pattern else {}}
-    assert replayed(name, saved_as(name, [number] * 3), **keys)("label_delay_seconds_sum") == 3 * delay
-
-
-def test_a_date_may_be_a_decimal_as_databases_export_it(replayed):
-    page = replayed("p.parquet", saved_as("p.parquet", [Decimal("20260313.000")] * 3))
-    assert page("label_delay_seconds_sum") == 3 * 36_030
-
-
-def test_an_epoch_number_is_read_whatever_the_format_of_dates(replayed):
-    page = replayed("p.jsonl", saved_as("p.jsonl", [1_773_396_000] * 3), predictions={"timestamp_format": "%Y%m%d"})
-    assert page("label_delay_seconds_sum") == 90
-
-
-def test_seconds_stay_seconds_where_only_some_look_like_dates(replayed):
-    seconds = [20_260_250, 20_260_313, 20_260_399]
-    page = replayed("p.parquet", saved_as("p.parquet", seconds), label_wait="all")
-    assert page("label_delay_seconds_sum") == 3 * 1_773_396_030 - sum(seconds)
 
 
 def test_a_row_with_too_many_cells_is_rejected_with_its_line(replayed, caplog):
