@@ -17,6 +17,7 @@ from streameval.engine.state import Attachments, State
 from streameval.join.hashing import hash_ids, shards_of
 from streameval.ledger.tables import TABLES
 from streameval.store import formats
+from streameval.store.failures import outage_as_state_error
 from streameval.store.files import Files
 from streameval.store.shared import SharedFolder, without_secrets
 from streameval.store.store import Store
@@ -80,7 +81,7 @@ def deal(config: Config, monitor: MonitorConfig, store: Store) -> None:
 
 def _claim(monitor: MonitorConfig, state: State, folder: SharedFolder, commit: Callable[[], None]) -> None:
     """Two daemons in one folder would delete each other's files. The first to start has it."""
-    try:
+    with outage_as_state_error():
         if (last := state.claim) and not folder.has_claim(last):
             raise StateError(
                 f"monitor {monitor.name}: its folder {folder.name} in spark.dir is gone, or a copy of this state has "
@@ -90,12 +91,10 @@ def _claim(monitor: MonitorConfig, state: State, folder: SharedFolder, commit: C
         commit()
         if last:
             folder.release_claim(last)
-    except Unavailable as error:
-        raise StateError(str(error)) from None
 
 
 def _move(monitor: MonitorConfig, state: State, store: Store, new: SharedFolder | None, stays: bool) -> None:
-    try:
+    with outage_as_state_error():
         joins = _dealt(monitor, state, store.folder("join"), store.folder_in(new, "join"))
         state.join, state.shards = (formats.Join(), joins) if new else (joins[0], [])
         for at, one in enumerate(state.ledger.files):
@@ -104,8 +103,6 @@ def _move(monitor: MonitorConfig, state: State, store: Store, new: SharedFolder 
             state.ledger.files[at] = structs.replace(one, file=file, owner=(0, 0))
         if not stays:
             state.claim = new.new_claim() if new else None
-    except Unavailable as error:
-        raise StateError(str(error)) from None
     state.shared, store.shared = _stored(new) if new else None, new
 
 

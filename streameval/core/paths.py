@@ -76,6 +76,9 @@ class FeaturePath:
     def members(self, document: dict[str, Any]) -> dict[Any, Any]:
         """A group's values by their keys. A flattened document has each under its whole path."""
         found = self.path.find(document) if self.path else document
-        if isinstance(found, dict):
-            return found
-        return {key[len(self.prefix) :]: one for key, one in document.items() if str(key).startswith(self.prefix)}
+        return found if isinstance(found, dict) else under_prefix(document, self.prefix)
+
+
+def under_prefix(document: dict[Any, Any], prefix: str) -> dict[Any, Any]:
+    """The values whose keys start so, by the rest of their keys."""
+    return {key[len(prefix) :]: one for key, one in document.items() if str(key).startswith(prefix)}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from streameval.core.arrays import Array
 from streameval.core.columns import Column, as_floats, as_mask, kept_where
 from streameval.core.errors import ConfigError, Rejection
 from streameval.core.times import DAY, END, SECOND, Duration, Micros
-from streameval.core.values import absent, number
+from streameval.core.values import absent, is_empty, number
 
 _UNIT_EDGES = np.array([1e11, 1e14, 1e17])  # 1e11 is the year 5138 in seconds, and 1973 in milliseconds
 _MICROS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])
@@ -36,8 +36,12 @@ class TimeReader:
     """Reads one source's timestamps. Its first ones tell whether a number such as 20260301 is a date or seconds."""
 
     def __init__(self, pattern: str | None) -> None:
-        self._pattern, self._has_dates = pattern, False
-        self.is_settled = pattern is not None
+        self._pattern = pattern
+        self._has_dates: bool | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        return self._pattern is not None or self._has_dates is not None
 
     @property
     def reads_plainly(self) -> bool:
@@ -45,10 +49,8 @@ class TimeReader:
         return not (self._pattern or self._has_dates)
 
     def settle(self, values: Iterable[Any]) -> None:
-        given = (one for one in values if not absent(one) and one == one and one != "")
-        if not self.is_settled and (first := list(islice(given, _ENOUGH_TO_TELL))):
+        if not self.is_settled and (first := list(islice(filterfalse(is_empty, values), _ENOUGH_TO_TELL))):
             self._has_dates = sum(_format_of_digits(one) is not None for one in first) > 0.8 * len(first)
-            self.is_settled = True
 
     def __call__(self, value: Any) -> Micros:
         return read_timestamp(value, _format_of_digits(value) if self._has_dates else self._pattern)

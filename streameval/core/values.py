@@ -23,6 +23,11 @@ def absent(value: Any) -> bool:
     return value is None or value is UNSET
 
 
+def is_empty(value: Any) -> bool:
+    """Also for an empty cell, and for a dataframe's NaN."""
+    return absent(value) or value == "" or value != value
+
+
 def kind_of(value: Any) -> str:
     """Words for a wrong value that do not give it away."""
     if isinstance(value, float) and not math.isfinite(value):

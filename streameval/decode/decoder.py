@@ -32,7 +32,6 @@ from streameval.stats.summary import MISSING
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "default"
-_FIRST_TIMES = 1000
 
 
 class Decoded(NamedTuple):
@@ -179,7 +178,7 @@ class Decoder:
         if (column := as_column(values)) is not None:
             is_given = as_mask(column.is_valid())
         if not read.is_settled:
-            read.settle(values_at(values, np.flatnonzero(is_given & verdicts.is_usable)[:_FIRST_TIMES]))
+            read.settle(values_at(values, np.flatnonzero(is_given & verdicts.is_usable)))
         if column is not None and (read.reads_plainly or pa.types.is_timestamp(column.type)):
             times = read_timestamps(column)
         if len(odd := np.flatnonzero(np.isnan(times) & is_given & verdicts.is_usable)):

@@ -11,7 +11,7 @@ from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection, Unavailable, as_rejection
 from streameval.core.json_text import parse_json
 from streameval.core.messages import Documents, Headers, Messages, Rejected, Table, Undecoded
-from streameval.core.paths import FieldPath
+from streameval.core.paths import FieldPath, under_prefix
 from streameval.core.plan import Plan
 from streameval.core.values import kind_of
 from streameval.decode.binary_formats import BinaryReader
@@ -179,8 +179,7 @@ class Extractor:
 
 def _with_one_mapping(row: dict[Any, Any], name: str) -> dict[Any, Any]:
     """Cells such as `scores.cat` and `scores.dog`, as `scores`."""
-    prefix = name + "."
-    parts = {key[len(prefix) :]: one for key, one in row.items() if str(key).startswith(prefix) and one is not None}
+    parts = {key: one for key, one in under_prefix(row, f"{name}.").items() if one is not None}
     return row | {name: parts} if parts else row
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from streameval.core.errors import REBUILD_HINT, StateError
+from streameval.core.errors import REBUILD_HINT, StateError, Unavailable
 
 
 class Damaged(StateError):
@@ -23,6 +23,15 @@ def damaged(file: Path | str, how: str) -> StateError:
     error = Damaged(f"the state is damaged: its file {file} {how}. {REBUILD_HINT}")
     error.fault = f"its file {file} {how}"
     return error
+
+
+@contextmanager
+def outage_as_state_error() -> Iterator[None]:
+    """For a start, which cannot go on without the shared folder."""
+    try:
+        yield
+    except Unavailable as error:
+        raise StateError(str(error)) from None
 
 
 @contextmanager

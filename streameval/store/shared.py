@@ -20,8 +20,8 @@ import pyarrow as pa
 import pyarrow.fs
 from crc32c import crc32c
 
-from streameval.core.errors import StateError, Unavailable
-from streameval.store.failures import damaged
+from streameval.core.errors import Unavailable
+from streameval.store.failures import damaged, outage_as_state_error
 from streameval.store.files import Sink, sync
 from streameval.store.formats import File
 
@@ -58,10 +58,8 @@ class SharedFolder:
         return SharedFiles(self, folder)
 
     def require_usable(self) -> None:
-        try:
+        with outage_as_state_error():
             self.release_claim(self.new_claim())
-        except Unavailable as error:
-            raise StateError(str(error)) from None
 
     def new_claim(self) -> File:
         return self.files(CLAIMS).write("claim", lambda sink: sink.write(b"claim"))

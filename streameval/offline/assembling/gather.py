@@ -9,9 +9,9 @@ from streameval.core.errors import Failure, Rejection
 from streameval.core.plan import Plan
 from streameval.core.times import exact_time
 from streameval.core.timestamps import TimeReader
-from streameval.core.values import name, tidy
+from streameval.core.values import is_empty, name, tidy
 from streameval.offline.assembling.assembly import Assembly
-from streameval.offline.assembling.rows import Row, is_empty, rows_of
+from streameval.offline.assembling.rows import Row, rows_of
 from streameval.sources.files.converted import Record
 from streameval.sources.files.record_file import RecordFile
 from streameval.tasks.gathering import GATHERINGS

@@ -9,7 +9,6 @@ from streameval.core.config import MonitorConfig
 from streameval.core.errors import Rejection
 from streameval.core.messages import Locator
 from streameval.core.plan import Plan
-from streameval.core.values import absent
 from streameval.decode.decoder import is_among
 from streameval.decode.extract import Extractor
 from streameval.decode.extracted import Part, values_at
@@ -31,10 +30,6 @@ class Row(NamedTuple):
     @property
     def place(self) -> str:
         return self.locate(self.at)
-
-
-def is_empty(value: Any) -> bool:
-    return absent(value) or value == "" or value != value
 
 
 def rows_of(config: MonitorConfig, file: RecordFile, paths: list[str] | None = None) -> Iterator[Row]:
